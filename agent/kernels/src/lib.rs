@@ -1,0 +1,1 @@
+//! Built-in, verified convolutions for HIP, CUDA and the CPU.

@@ -1,0 +1,3 @@
+//! `conv` suites: convolutions, run by the built-in kernels or by MIOpenDriver.
+
+pub mod request;

@@ -1,0 +1,147 @@
+//! Suite kinds. A kind knows how to list its cases, how to make commands for some of them and how
+//! to read the output. It owns no timer, process or retry.
+
+pub mod conv;
+
+mod launch;
+pub mod native;
+
+use std::collections::BTreeMap;
+use std::io::BufRead;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::launch::{CaseEvent, Command, Exit, Launch, Next, Reader};
+use crate::device::{DeviceInfo, Os};
+use crate::result::CaseIndex;
+
+pub trait Kind: Send + Sync {
+    /// The paths that the settings name. The relative ones travel with the job.
+    fn paths(&self) -> Vec<NamedPath>;
+
+    /// Reads the files that travel with the job, so that a bad one is refused at submission.
+    /// Absolute paths are the agent's and need not exist here.
+    fn check(&self, _job_dir: &Path) -> Result<(), SuiteError> {
+        Ok(())
+    }
+
+    fn list(&self, context: &Context) -> Result<Lister, SuiteError>;
+
+    /// Makes the launches that together run exactly `cases` (ascending, in range, not empty).
+    /// Another machine made the listing, so its names are data and are never trusted.
+    fn launches(
+        &self,
+        context: &Context,
+        listing: &Listing,
+        cases: &[CaseIndex],
+    ) -> Result<Vec<Launch>, SuiteError>;
+
+    /// Narrows a command from [`Kind::launches`] to one of its cases, for a person to run
+    /// elsewhere. Reads no file.
+    fn narrow(&self, command: Command, _case: &str) -> Command {
+        command
+    }
+
+    /// Whether the suite injects faults on purpose.
+    fn is_drill(&self) -> bool {
+        false
+    }
+}
+
+/// A suite's settings yield one part, or several that run in different places.
+pub struct Part {
+    /// Tells the parts of one suite apart; empty where the kind has only one.
+    pub name: &'static str,
+    pub placement: Placement,
+    pub kind: Box<dyn Kind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Placement {
+    EachTarget,
+    /// For cases that depend on the CU count.
+    EachPool,
+    /// Needs no GPU, and runs once under the target `any`.
+    Once,
+}
+
+/// A file or directory that a suite's settings name.
+pub struct NamedPath {
+    /// The setting that names it.
+    pub key: &'static str,
+    pub path: PathBuf,
+    /// False for a word that may as well be a program on `PATH` or a plain argument.
+    pub must_exist: bool,
+}
+
+/// Where a shard runs.
+#[derive(Clone, Debug)]
+pub struct Context {
+    /// The default working directory. It stands for the job file's directory and is fresh for
+    /// each shard, so relative paths in the settings are joined to it.
+    pub work: PathBuf,
+    /// An empty directory, fresh for each shard, for files that the kind makes.
+    pub scratch: PathBuf,
+    /// The unpacked build, if the run has one.
+    pub build: Option<PathBuf>,
+    /// gfxfarm's own executable; see [`native`].
+    pub helper: PathBuf,
+    pub device: DeviceInfo,
+    pub os: Os,
+    /// From 1, and the same for all of a shard's cases.
+    pub attempt: u32,
+    /// The suite's and the variant's `env`. Children get it without the kind's help, under
+    /// [`Command::env`].
+    pub env: BTreeMap<String, String>,
+    /// The variant's `args`, for the kind to append.
+    pub args: Vec<String>,
+    pub require: Vec<Requirement>,
+}
+
+/// Something that a build must have for a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Requirement {
+    Code,
+    Ck,
+    Database,
+}
+
+/// A suite's cases on one target. Every name is unique and stable across runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listing {
+    /// The cases to run, in the order that the program runs them.
+    pub names: Vec<String>,
+    /// The cases that cannot run at all, each with its reason.
+    pub skipped: Vec<(String, String)>,
+}
+
+pub enum Lister {
+    Known(Listing),
+    /// The listings of these programs, joined in order.
+    Ask(Vec<Query>),
+}
+
+/// A command that must exit 0, and the parser of its standard output.
+pub struct Query {
+    pub command: Command,
+    pub parse: Box<ListingParser>,
+}
+
+pub type ListingParser = dyn FnOnce(&mut dyn BufRead) -> Result<Listing, SuiteError> + Send;
+
+/// A setting that is wrong in a way that its type cannot show.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct SettingError {
+    pub key: &'static str,
+    pub message: String,
+}
+
+/// Why a suite cannot be listed or launched, in words for the job's author. It starts with
+/// `FILE:LINE:` where there is one.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SuiteError(pub String);

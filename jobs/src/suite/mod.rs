@@ -1,6 +1,7 @@
 //! Suite kinds. A kind knows how to list its cases, how to make commands for some of them and how
 //! to read the output. It owns no timer, process or retry.
 
+pub(crate) mod command;
 pub mod conv;
 
 mod launch;

@@ -1,0 +1,39 @@
+//! Small helpers for sentences that people read.
+
+use std::fmt::Display;
+
+/// `1 case`, `2 cases`.
+pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
+    let plural = if number == N::from(1) { "" } else { "s" };
+    format!("{number} {noun}{plural}")
+}
+
+/// `a, b, c`.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// Replaces control characters, so that a program's output cannot steer a terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+}
+
+/// An error and its causes on one line.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.fold(error.to_string(), |text, cause| {
+        let cause = cause.to_string();
+        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+    })
+}
+
+/// `; did you mean X?` if one of `known` is close to `word`, and otherwise nothing.
+pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let scored = known.into_iter().map(|other| (strsim::damerau_levenshtein(word, other), other));
+    match scored.min() {
+        Some((distance, other)) if distance <= word.len().div_ceil(3) => {
+            format!("; did you mean `{other}`?")
+        }
+        _ => String::new(),
+    }
+}

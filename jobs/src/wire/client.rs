@@ -1,0 +1,149 @@
+//! What the command line and the controller say to each other.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Choice;
+use crate::blob::{Digest, Tree};
+use crate::device::Os;
+use crate::id::{AgentName, DeviceName, RunId};
+use crate::report::{Counts, RunState, Verdict};
+
+/// Everything that it names must already be in the blob store.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submission {
+    /// A packed [`JobSource`](crate::job::JobSource).
+    pub job: Digest,
+    /// One for each of the job's `targets`.
+    pub builds: Vec<Option<SubmittedBuild>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SubmittedBuild {
+    pub tree: Tree,
+    /// A packed [`Inventory`](crate::inspect::Inventory), if a suite has `require`.
+    pub inventory: Option<Digest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunSummary {
+    pub run: RunId,
+    pub job: String,
+    pub state: RunState,
+    pub verdict: Option<Verdict>,
+    /// Milliseconds since 1970.
+    pub submitted_at: u64,
+    pub counts: Counts,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunStatus {
+    #[serde(flatten)]
+    pub summary: RunSummary,
+    /// Empty once the run has ended.
+    pub work: Vec<WorkStatus>,
+    /// Attempts that went wrong, from the request's `after`.
+    pub news: Vec<String>,
+    /// The `after` for the next request.
+    pub news_end: usize,
+}
+
+/// One suite on one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkStatus {
+    pub name: String,
+    pub counts: Counts,
+    pub running_on: Vec<DeviceName>,
+    pub waiting: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShardSummary {
+    pub number: u32,
+    pub name: String,
+    pub job: Digest,
+    pub choice: Choice,
+    pub build: Option<Digest>,
+    pub device: DeviceName,
+    pub cases: usize,
+    /// Seconds since the run was submitted.
+    pub began: f64,
+    pub ended: Option<f64>,
+    pub log: Option<Digest>,
+    pub outputs: Option<Digest>,
+}
+
+/// The cases that `GET /v1/runs/ID/cases` should give, as one JSON object a line.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CaseQuery {
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeviceSummary {
+    pub agent: AgentName,
+    pub id: String,
+    pub arch: String,
+    pub compute_units: u32,
+    pub memory_bytes: u64,
+    pub os: Os,
+    pub labels: Vec<String>,
+    pub state: DeviceState,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeviceState {
+    Idle,
+    Busy,
+    Probing,
+    Unproven,
+    Paused,
+    Drained,
+    Quarantined,
+    Offline,
+}
+
+impl fmt::Display for DeviceState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Admin,
+    Submit,
+    Read,
+    /// An agent on a machine that the operator runs.
+    Lab,
+    /// An agent on someone else's machine.
+    Volunteer,
+}
+
+impl std::str::FromStr for Role {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Role::deserialize(serde::de::value::StrDeserializer::new(text))
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewToken {
+    pub role: Role,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct IssuedToken {
+    pub token: String,
+}

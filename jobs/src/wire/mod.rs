@@ -1,0 +1,17 @@
+//! What crosses HTTP. Readers ignore fields that they do not know.
+
+mod agent;
+mod client;
+mod log;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::agent::*;
+pub use self::client::*;
+pub use self::log::*;
+
+/// The body of every response that is not a success.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    pub error: String,
+}

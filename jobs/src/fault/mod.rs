@@ -1,8 +1,16 @@
-//! Names for the ways that a GPU, its driver or its runtime goes wrong.
+//! Names for the ways that a GPU, its driver or its runtime goes wrong, and how output shows them.
+
+mod kernel;
+mod signatures;
+mod triage;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+pub use self::kernel::{is_full_reset, pci_address};
+pub use self::signatures::{SignatureError, Signatures};
+pub use self::triage::{Evidence, Triage, triage};
 
 /// In order of precedence: where a text shows several, the least is the one to report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

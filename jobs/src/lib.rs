@@ -2,6 +2,7 @@
 //! wire format. Nothing here starts a process, opens a socket or reads a clock.
 
 pub mod blob;
+pub mod archive;
 
 pub mod conv;
 

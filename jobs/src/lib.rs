@@ -15,6 +15,7 @@ pub mod id;
 pub mod job;
 
 pub mod report;
+pub mod miopen;
 
 pub mod result;
 

@@ -3,6 +3,7 @@
 
 pub(crate) mod command;
 pub mod conv;
+pub mod dbsync;
 
 mod launch;
 pub mod native;

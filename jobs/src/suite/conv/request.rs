@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::conv::Problem;
 use crate::device::Backend;
+use crate::miopen::excerpt;
+use crate::miopen::key::FindKey;
 use crate::result::CaseIndex;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,4 +31,29 @@ pub enum Drill {
     Stall,
     Crash,
     WrongElement,
+}
+
+impl Request {
+    /// The request for these cases, numbered from zero, with no drill.
+    pub fn for_cases(backend: Backend, arch: &str, names: &[String]) -> Result<Self, NameError> {
+        let case = |(index, name): (CaseIndex, &String)| {
+            Ok(RequestedCase { index, problem: problem_named(name)?, drill: None })
+        };
+        let cases = (0..).zip(names).map(case).collect::<Result<_, _>>()?;
+        Ok(Request { backend, arch: arch.to_owned(), cases })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{name}` is not a convolution that can run: {cause}")]
+pub struct NameError {
+    name: String,
+    cause: String,
+}
+
+/// The convolution that a case's name, which is its MIOpen find key, describes.
+pub fn problem_named(name: &str) -> Result<Problem, NameError> {
+    let refuse = |cause: String| NameError { name: excerpt(name).to_owned(), cause };
+    let key = FindKey::parse(name).map_err(|why| refuse(why.to_string()))?;
+    key.problem().map_err(|why| refuse(why.to_string()))
 }

@@ -1,0 +1,109 @@
+//! Finds the databases at a path and pairs them by name.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::miopen::{FileError, InFile};
+
+const FIND_SUFFIX: &str = ".HIP.fdb.txt";
+const PERF_SUFFIX: &str = ".db.txt";
+const SQLITE_SUFFIX: &str = ".db";
+
+/// Where one database is there in several forms, the earliest wins, being what a build installs.
+const FORMS: [(&str, Role); 6] = [
+    (".HIP.fdb.txt", Role::Find),
+    (".HIP.fdb.txt.bz2", Role::Find),
+    (".db.txt", Role::Perf),
+    (".db.txt.bz2", Role::Perf),
+    (".db", Role::Perf),
+    (".db.bz2", Role::Perf),
+];
+
+#[derive(Clone, Copy)]
+enum Role {
+    Find,
+    Perf,
+}
+
+/// The two databases of one GPU, at least one of which exists.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Pair {
+    /// Such as `gfx110060`.
+    pub name: String,
+    pub find: Option<PathBuf>,
+    pub perf: Option<PathBuf>,
+}
+
+impl Pair {
+    /// The name that MIOpen looks for.
+    pub(crate) fn find_file_name(&self) -> String {
+        format!("{}{FIND_SUFFIX}", self.name)
+    }
+
+    pub(crate) fn perf_file_name(&self) -> String {
+        format!("{}{PERF_SUFFIX}", self.name)
+    }
+
+    fn slot(&mut self, role: Role) -> &mut Option<PathBuf> {
+        match role {
+            Role::Find => &mut self.find,
+            Role::Perf => &mut self.perf,
+        }
+    }
+}
+
+/// The pairs in a directory, by name, or the pair that one file belongs to. Never empty.
+pub(crate) fn pairs(path: &Path) -> Result<Vec<Pair>, FileError> {
+    let names = "NAME.HIP.fdb.txt and NAME.db.txt or NAME.db, each plain or with .bz2";
+    if fs::metadata(path).in_file(path)?.is_dir() {
+        let mut pairs: Vec<Pair> = pairs_in(path)?.into_values().collect();
+        // Other programs' `.db` files are not ours, nor are MIOpen's for batch normalisation.
+        pairs.retain(|pair| pair.find.is_some() || pair.name.starts_with("gfx"));
+        if pairs.is_empty() {
+            return Err(FileError::new(path, format!("holds no MIOpen database ({names})")));
+        }
+        return Ok(pairs);
+    }
+    let (name, form) = classify(path)
+        .ok_or_else(|| FileError::new(path, format!("is not named like a database ({names})")))?;
+    let mut pair = pairs_in(directory_of(path))?.remove(&name).unwrap_or_default();
+    *pair.slot(FORMS[form].1) = Some(path.to_owned());
+    Ok(vec![Pair { name, ..pair }])
+}
+
+pub(super) fn directory_of(file: &Path) -> &Path {
+    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub(super) fn is_sqlite(path: &Path) -> bool {
+    file_name(path).trim_end_matches(".bz2").ends_with(SQLITE_SUFFIX)
+}
+
+pub(super) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn pairs_in(directory: &Path) -> Result<BTreeMap<String, Pair>, FileError> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(directory).in_file(directory)? {
+        let path = entry.in_file(directory)?.path();
+        files.extend(classify(&path).map(|(name, form)| (form, name, path)));
+    }
+    files.sort();
+    let mut pairs = BTreeMap::new();
+    for (form, name, path) in files {
+        let pair = pairs.entry(name.clone()).or_insert(Pair { name, ..Pair::default() });
+        pair.slot(FORMS[form].1).get_or_insert(path);
+    }
+    Ok(pairs)
+}
+
+/// A file's pair name and its position in [`FORMS`]. Hidden files are editors' and archivers'.
+fn classify(path: &Path) -> Option<(String, usize)> {
+    let file = path.file_name()?.to_str().filter(|file| !file.starts_with('.'))?;
+    let named = |(form, (suffix, _)): (usize, &(&str, Role))| {
+        Some((file.strip_suffix(suffix)?.to_owned(), form))
+    };
+    FORMS.iter().enumerate().find_map(named)
+}

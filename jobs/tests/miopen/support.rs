@@ -1,0 +1,62 @@
+//! A shard's surroundings, for tests that drive a suite kind.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use gfxfarm_jobs::device::{DeviceInfo, Os};
+use gfxfarm_jobs::suite::{Context, Kind, Lister, Listing, conv};
+use tempfile::TempDir;
+
+pub struct Bench {
+    pub context: Context,
+    _root: TempDir,
+}
+
+impl Bench {
+    /// A shard on a gfx1100 with 96 CUs, with an empty build.
+    pub fn new() -> Self {
+        let root = TempDir::new().unwrap();
+        let [work, scratch, build] = ["work", "scratch", "build"].map(|name| {
+            let directory = root.path().join(name);
+            fs::create_dir(&directory).unwrap();
+            directory
+        });
+        let device = DeviceInfo {
+            id: "0000:03:00.0".into(),
+            arch: "gfx1100".into(),
+            compute_units: 96,
+            memory_bytes: 24 << 30,
+        };
+        let context = Context {
+            work,
+            scratch,
+            build: Some(build),
+            helper: "gfxfarm".into(),
+            device,
+            os: Os::Linux,
+            attempt: 1,
+            env: BTreeMap::new(),
+            args: Vec::new(),
+            require: Vec::new(),
+        };
+        Bench { context, _root: root }
+    }
+
+    pub fn list(&self, kind: &dyn Kind) -> Result<Listing, String> {
+        match kind.list(&self.context).map_err(|error| error.to_string())? {
+            Lister::Known(listing) => Ok(listing),
+            Lister::Ask(_) => panic!("these kinds list without a program"),
+        }
+    }
+}
+
+pub fn conv_suite(yaml: &str) -> Box<dyn Kind> {
+    let settings: conv::Settings = serde_yaml::from_str(yaml).unwrap();
+    settings.into_parts().unwrap().remove(0).kind
+}
+
+/// A path relative to the repository's root.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}

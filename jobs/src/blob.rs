@@ -13,7 +13,9 @@ use sha2::{Digest as _, Sha256};
 const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 
 /// A SHA-256, written `sha256:HEX`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, DeserializeFromStr, SerializeDisplay)]
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, DeserializeFromStr, SerializeDisplay,
+)]
 pub struct Digest([u8; 32]);
 
 impl Digest {
@@ -87,7 +89,9 @@ impl Tree {
     pub fn digest(&self) -> Digest {
         match self.archives.as_slice() {
             [only] => only.digest,
-            several => Digest::of(&several.iter().flat_map(|blob| blob.digest.0).collect::<Vec<_>>()),
+            several => {
+                Digest::of(&several.iter().flat_map(|blob| blob.digest.0).collect::<Vec<_>>())
+            }
         }
     }
 }

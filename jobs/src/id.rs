@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 #[derive(Debug, thiserror::Error)]
-#[error("{text:?} is not a valid {what}: use up to 64 letters, digits and . _ - : +, starting with a letter or digit")]
+#[error(
+    "{text:?} is not a valid {what}: use up to 64 letters, digits and . _ - : +, starting with a letter or digit"
+)]
 pub struct InvalidName {
     what: &'static str,
     text: String,
@@ -56,7 +58,9 @@ name_type!(
 );
 
 /// A device anywhere in the farm, written `AGENT/ID`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, DeserializeFromStr, SerializeDisplay)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, DeserializeFromStr, SerializeDisplay,
+)]
 pub struct DeviceName {
     pub agent: AgentName,
     pub id: String,

@@ -1,30 +1,18 @@
 //! What the controller and the agents both mean: job files, targets, suite kinds, results and the
 //! wire format. Nothing here starts a process, opens a socket or reads a clock.
 
-pub mod blob;
 pub mod archive;
-
+pub mod blob;
 pub mod conv;
-
 pub mod device;
-
 pub mod fault;
-
 pub mod id;
-
 pub mod job;
-
-pub mod report;
 pub mod miopen;
-
+pub mod report;
 pub mod result;
-
 pub mod selection;
-
 pub mod suite;
-
 pub mod target;
-
 pub mod text;
-
 pub mod wire;

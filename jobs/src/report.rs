@@ -116,8 +116,16 @@ impl AddAssign for Counts {
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} passed", self.passed)?;
-        let others = [(self.flaky, "flaky"), (self.failed, "failed"), (self.skipped, "skipped"), (self.not_run, "not run")];
-        others.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, word)| write!(f, ", {count} {word}"))
+        let others = [
+            (self.flaky, "flaky"),
+            (self.failed, "failed"),
+            (self.skipped, "skipped"),
+            (self.not_run, "not run"),
+        ];
+        others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, word)| write!(f, ", {count} {word}"))
     }
 }
 

@@ -194,7 +194,10 @@ mod tests {
     #[test]
     fn cards_are_pooled_and_admitted_by_the_memory_on_their_box() {
         let pool = |bytes| Pool::of(&card("gfx1201", bytes), Os::Linux).memory_gib;
-        assert_eq!([pool(17_095_983_104), pool(15 << 30), pool(24 << 30), pool(0)], [16, 16, 24, 1]);
+        assert_eq!(
+            [pool(17_095_983_104), pool(15 << 30), pool(24 << 30), pool(0)],
+            [16, 16, 24, 1]
+        );
         let target = Target { min_memory_bytes: 16 << 30, ..Target::default() };
         assert!(target.admits(&card("gfx1201", 17_095_983_104), Os::Linux, &[]));
         assert!(!target.admits(&card("gfx1201", 12 << 30), Os::Linux, &[]));

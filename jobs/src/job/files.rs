@@ -26,9 +26,10 @@ pub(super) fn job_dir_at(depth: u8) -> PathBuf {
 impl Job {
     /// Finds the job's files from its directory and has each suite check its own.
     pub fn files(&self, job_dir: &Path) -> Result<Files, JobError> {
-        let listed = self.extra_files.iter().enumerate().map(|(index, path)| {
-            (Place::default().join("files").join(index), path.clone(), true)
-        });
+        let listed =
+            self.extra_files.iter().enumerate().map(|(index, path)| {
+                (Place::default().join("files").join(index), path.clone(), true)
+            });
         let mut named: Vec<_> = listed.collect();
         let mut kinds = Vec::new();
         for (outline, suite) in self.every_suite() {
@@ -45,9 +46,13 @@ impl Job {
             let source = job_dir.join(&path);
             match source.metadata() {
                 // A stray word such as `.` or `target` must not send a whole directory.
-                Ok(metadata) if must_exist || metadata.is_file() => paths.insert(split_ascent(&path)),
+                Ok(metadata) if must_exist || metadata.is_file() => {
+                    paths.insert(split_ascent(&path))
+                }
                 Err(error) if must_exist => {
-                    return Err(self.document.error(&place, format!("{}: {error}", source.display())));
+                    return Err(self
+                        .document
+                        .error(&place, format!("{}: {error}", source.display())));
                 }
                 _ => continue,
             };

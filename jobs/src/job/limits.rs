@@ -23,7 +23,13 @@ pub struct Timeouts {
 
 impl Default for Timeouts {
     fn default() -> Self {
-        Timeouts { startup: 5 * MINUTE, case: 10 * MINUTE, silence: None, queue: 60 * MINUTE, run: 360 * MINUTE }
+        Timeouts {
+            startup: 5 * MINUTE,
+            case: 10 * MINUTE,
+            silence: None,
+            queue: 60 * MINUTE,
+            run: 360 * MINUTE,
+        }
     }
 }
 
@@ -59,7 +65,9 @@ impl<'de> Deserialize<'de> for Deadline {
         match humantime::parse_duration(&text) {
             Ok(duration) if !duration.is_zero() && duration <= LONGEST => Ok(Deadline(duration)),
             Ok(_) => Err(de::Error::custom("must be above zero and at most 30 days")),
-            Err(_) => Err(de::Error::custom(format!("`{text}` is no duration, such as 90s, 10m or 2h"))),
+            Err(_) => {
+                Err(de::Error::custom(format!("`{text}` is no duration, such as 90s, 10m or 2h")))
+            }
         }
     }
 }

@@ -116,7 +116,10 @@ impl Job {
             suites: outlines.collect::<Result<_, _>>()?,
             targets: targets::read(&document, settings.targets, &root.join("targets"))?,
             timeouts: settings.timeouts.over(Timeouts::default()),
-            retry: settings.retry.try_into().map_err(|why: String| document.error(&root.join("retry"), why))?,
+            retry: settings
+                .retry
+                .try_into()
+                .map_err(|why: String| document.error(&root.join("retry"), why))?,
             extra_files: settings.files,
             vars: settings.vars,
             set: source.set.clone(),
@@ -145,14 +148,18 @@ impl Job {
         self.suites.iter().flat_map(move |outline| {
             let entries = self.targets.iter().filter(|entry| outline.applies_to(&entry.target));
             entries.flat_map(move |entry| {
-                let resolve = move |variant| self.resolve(outline, entry, variant, BUILD_PLACEHOLDER);
+                let resolve =
+                    move |variant| self.resolve(outline, entry, variant, BUILD_PLACEHOLDER);
                 outline.variants().map(move |variant| (outline, resolve(variant)))
             })
         })
     }
 
     pub fn names_a_gpu(&self) -> bool {
-        self.targets.iter().filter_map(|entry| entry.target.arch.as_ref()).any(|arch| !arch.is_cpu())
+        self.targets
+            .iter()
+            .filter_map(|entry| entry.target.arch.as_ref())
+            .any(|arch| !arch.is_cpu())
     }
 
     /// A misspelt `--set` would otherwise test something else in silence.
@@ -163,7 +170,8 @@ impl Job {
             None => Ok(()),
             Some(name) => {
                 let hint = suggestion(name, declared);
-                let message = format!("--set names `{name}`, which is not among the job's `vars`{hint}");
+                let message =
+                    format!("--set names `{name}`, which is not among the job's `vars`{hint}");
                 Err(self.document.error(&Place::default().join("vars"), message))
             }
         }
@@ -172,12 +180,16 @@ impl Job {
     fn check_suites(&self) -> Result<(), JobError> {
         let named = |name: &str| self.suites.iter().find(|suite| suite.name == name);
         for (index, suite) in self.suites.iter().enumerate() {
-            let refuse = |key, message: String| Err(self.document.error(&suite.place.join(key), message));
+            let refuse =
+                |key, message: String| Err(self.document.error(&suite.place.join(key), message));
             if self.suites[..index].iter().any(|earlier| earlier.name == suite.name) {
                 return refuse("name", format!("another suite is called {}", suite.name));
             }
             if !self.targets.iter().any(|entry| suite.applies_to(&entry.target)) {
-                return refuse("targets", "none is among the job's, so the suite could never run".into());
+                return refuse(
+                    "targets",
+                    "none is among the job's, so the suite could never run".into(),
+                );
             }
             let mut needed: Vec<&str> = suite.needs.iter().map(String::as_str).collect();
             if let Some(unknown) = needed.iter().find(|name| named(name).is_none()) {
@@ -190,7 +202,9 @@ impl Job {
                     return refuse("needs", format!("{name} ends up needing itself"));
                 }
                 let next = named(name).filter(|_| seen.insert(name));
-                needed.extend(next.into_iter().flat_map(|next| next.needs.iter().map(String::as_str)));
+                needed.extend(
+                    next.into_iter().flat_map(|next| next.needs.iter().map(String::as_str)),
+                );
             }
         }
         Ok(())

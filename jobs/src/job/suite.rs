@@ -13,11 +13,12 @@ use super::vars::Scope;
 use super::yaml::{Document, Place};
 use super::{JobError, Timeouts, Vars, targets};
 use crate::id::check_name;
-use crate::suite::{Part, Requirement, SettingError, command, conv, dbsync, gtest};
+use crate::suite::{Part, Requirement, SettingError, command, conv, dbsync};
 use crate::target::Target;
 
 const OUTLINE_KEYS: [&str; 4] = ["name", "kind", "targets", "needs"];
-const COMMON_KEYS: [&str; 6] = ["env", "timeouts", "variants", "require", "outputs", "retry_whole_shard"];
+const COMMON_KEYS: [&str; 6] =
+    ["env", "timeouts", "variants", "require", "outputs", "retry_whole_shard"];
 const MAX_VARIANTS: usize = 32;
 
 /// What is true of a suite wherever it runs.
@@ -50,7 +51,6 @@ enum KindName {
     Command,
     Conv,
     Dbsync,
-    Gtest,
 }
 
 #[derive(Deserialize)]
@@ -99,28 +99,40 @@ impl Outline {
         let outline: OutlineSettings = document
             .read(outline, &place, &[])
             .map_err(|error| misspelt_outline_key(document, &settings, &place).unwrap_or(error))?;
-        check_name("suite name", &outline.name).map_err(|why| document.error(&place.join("name"), why))?;
+        check_name("suite name", &outline.name)
+            .map_err(|why| document.error(&place.join("name"), why))?;
 
         let entries = targets::read(document, outline.targets, &place.join("targets"))?;
-        if entries.iter().any(|entry| !entry.required || !entry.build.is_empty() || !entry.vars.is_empty()) {
-            let message = "required, build and vars belong to the job's targets, which a suite only narrows";
+        if entries
+            .iter()
+            .any(|entry| !entry.required || !entry.build.is_empty() || !entry.vars.is_empty())
+        {
+            let message =
+                "required, build and vars belong to the job's targets, which a suite only narrows";
             return Err(document.error(&place.join("targets"), message));
         }
 
         let variants_place = place.join("variants");
-        let variants: IndexMap<String, Variant> = document.read(settings["variants"].clone(), &variants_place, &[])?;
+        let variants: IndexMap<String, Variant> =
+            document.read(settings["variants"].clone(), &variants_place, &[])?;
         if variants.len() > MAX_VARIANTS {
-            return Err(document.error(&variants_place, format!("at most {MAX_VARIANTS} are allowed")));
+            return Err(
+                document.error(&variants_place, format!("at most {MAX_VARIANTS} are allowed"))
+            );
         }
         for name in variants.keys() {
-            check_name("variant name", name).map_err(|why| document.error(&variants_place.join(name), why))?;
+            check_name("variant name", name)
+                .map_err(|why| document.error(&variants_place.join(name), why))?;
         }
         Ok(Outline {
             name: outline.name,
             targets: entries.into_iter().map(|entry| entry.target).collect(),
             needs: outline.needs,
             kind: outline.kind,
-            variant_vars: variants.into_iter().map(|(name, variant)| (name, variant.vars)).collect(),
+            variant_vars: variants
+                .into_iter()
+                .map(|(name, variant)| (name, variant.vars))
+                .collect(),
             settings,
             place,
         })
@@ -152,7 +164,8 @@ impl Outline {
             variants.retain(|name, _| name.as_str() == variant);
         }
         scope.expand(&mut settings, &self.place, document)?;
-        let mut common: CommonSettings = document.read(take(&mut settings, &COMMON_KEYS), &self.place, &[])?;
+        let mut common: CommonSettings =
+            document.read(take(&mut settings, &COMMON_KEYS), &self.place, &[])?;
         let refuse = |key, message: &str| Err(document.error(&self.place.join(key), message));
         if common.timeouts.run.is_some() {
             return refuse("timeouts", "only the job can set `run`");
@@ -162,15 +175,17 @@ impl Outline {
         if common.env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
             return refuse("env", "a variable's name cannot be empty or hold `=`");
         }
-        if common.outputs.iter().any(|glob| glob.starts_with('/') || glob.contains("..") || globset::Glob::new(glob).is_err()) {
+        if common.outputs.iter().any(|glob| {
+            glob.starts_with('/') || glob.contains("..") || globset::Glob::new(glob).is_err()
+        }) {
             return refuse("outputs", "each must be a valid glob inside the working directory");
         }
-        let require = document.read(Value::from(common.require), &self.place.join("require"), &[])?;
+        let require =
+            document.read(Value::from(common.require), &self.place.join("require"), &[])?;
         let parts = match self.kind {
             KindName::Command => self.parts(document, settings, command::Settings::into_parts),
             KindName::Conv => self.parts(document, settings, conv::Settings::into_parts),
             KindName::Dbsync => self.parts(document, settings, dbsync::Settings::into_parts),
-            KindName::Gtest => self.parts(document, settings, gtest::Settings::into_parts),
         }?;
         Ok(Suite {
             env: common.env,
@@ -206,6 +221,7 @@ fn take(settings: &mut Value, keys: &[&str]) -> Value {
 fn misspelt_outline_key(document: &Document, rest: &Value, place: &Place) -> Option<JobError> {
     rest.as_mapping()?.keys().filter_map(Value::as_str).find_map(|key| {
         let hint = crate::text::suggestion(key, ["name", "kind"]);
-        (!hint.is_empty()).then(|| document.error(&place.join(key), format!("unknown key `{key}`{hint}")))
+        (!hint.is_empty())
+            .then(|| document.error(&place.join(key), format!("unknown key `{key}`{hint}")))
     })
 }

@@ -23,7 +23,12 @@ pub struct TargetEntry {
 
 impl Default for TargetEntry {
     fn default() -> Self {
-        TargetEntry { target: Target::default(), required: true, build: Vec::new(), vars: Vars::new() }
+        TargetEntry {
+            target: Target::default(),
+            required: true,
+            build: Vec::new(),
+            vars: Vars::new(),
+        }
     }
 }
 

@@ -28,7 +28,12 @@ suites:
 
 fn parse_with(text: &str, set: &[(&str, &str)]) -> Result<Job, JobError> {
     let set = set.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    Job::parse(&JobSource { file: "job.yaml".into(), text: text.into(), set, ..JobSource::default() })
+    Job::parse(&JobSource {
+        file: "job.yaml".into(),
+        text: text.into(),
+        set,
+        ..JobSource::default()
+    })
 }
 
 fn refusal(from: &str, to: &str) -> String {
@@ -46,7 +51,10 @@ fn variables_come_from_the_job_the_target_and_the_command_line() {
     assert!(suite.uses_build && !job.targets[1].required);
 
     let job = parse_with(JOB, &[("version", "7")]).unwrap();
-    assert_eq!(job.resolve(&job.suites[0], &job.targets[0], None, "/b").unwrap().env["VERSION"], "7");
+    assert_eq!(
+        job.resolve(&job.suites[0], &job.targets[0], None, "/b").unwrap().env["VERSION"],
+        "7"
+    );
 }
 
 #[test]
@@ -62,20 +70,44 @@ fn a_variant_adds_to_its_suite() {
 #[test]
 fn each_mistake_is_named_with_its_line() {
     for (from, to, expected) in [
-        ("timeouts: {case: 90s}", "timeout: {case: 90s}", "job.yaml:6: unknown key `timeout`; did you mean `timeouts`?"),
-        ("needs: [sanity]", "neds: [sanity]", "job.yaml:15: unknown key `neds`; did you mean `needs`?"),
+        (
+            "timeouts: {case: 90s}",
+            "timeout: {case: 90s}",
+            "job.yaml:6: unknown key `timeout`; did you mean `timeouts`?",
+        ),
+        (
+            "needs: [sanity]",
+            "neds: [sanity]",
+            "job.yaml:15: unknown key `neds`; did you mean `needs`?",
+        ),
         ("kind: command", "knid: command", "job.yaml:9: unknown key `knid`; did you mean `kind`?"),
-        ("kind: command", "kind: comand", "job.yaml:9: kind: unknown value `comand`; did you mean `command`?"),
-        ("[sanity]", "[santy]", "job.yaml:15: needs: there is no suite called santy; did you mean `sanity`?"),
+        (
+            "kind: command",
+            "kind: comand",
+            "job.yaml:9: kind: unknown value `comand`; did you mean `command`?",
+        ),
+        (
+            "[sanity]",
+            "[santy]",
+            "job.yaml:15: needs: there is no suite called santy; did you mean `sanity`?",
+        ),
         ("[sanity]", "[more]", "job.yaml:15: needs: more ends up needing itself"),
         ("case: 1h", "case: 10", "job.yaml:16: case: `10` is no duration, such as 90s, 10m or 2h"),
         ("case: 1h", "run: 1h", "job.yaml:16: timeouts: only the job can set `run`"),
         ("gfx110X", "gfx11OO", "job.yaml:4: targets: `gfx11OO` is no architecture"),
         ("${version}", "${verison}", "job.yaml:10: VERSION: unknown variable `verison`"),
         ("name: more", "name: sanity", "job.yaml:13: name: another suite is called sanity"),
-        ("      ok: [true]", "      ok: [true]\n      ok: [false]", "job.yaml:22: suites[1].cases: `ok` is given twice"),
+        (
+            "      ok: [true]",
+            "      ok: [true]\n      ok: [false]",
+            "job.yaml:22: suites[1].cases: `ok` is given twice",
+        ),
         ("ok: [true]", "ok: []", "job.yaml:20: cases: ok has no program"),
-        ("    needs: [sanity]", "    targets: [gfx1250]", "job.yaml:15: targets: none is among the job's"),
+        (
+            "    needs: [sanity]",
+            "    targets: [gfx1250]",
+            "job.yaml:15: targets: none is among the job's",
+        ),
         ("    kind: command", "\tkind: command", "job.yaml:9: "),
     ] {
         let message = refusal(from, to);
@@ -123,6 +155,7 @@ fn files_keep_their_places_around_the_job() {
     let names: Vec<_> = files.entries.iter().map(|(_, name)| name.as_path()).collect();
     assert_eq!((names, files.depth), (vec![Path::new("_/check.sh"), Path::new("data.txt")], 1));
 
-    let missing = parse_with(&text.replace("sh, ./check.sh", "./gone.sh"), &[]).unwrap().files(&job_dir);
+    let missing =
+        parse_with(&text.replace("sh, ./check.sh", "./gone.sh"), &[]).unwrap().files(&job_dir);
     assert!(missing.unwrap_err().to_string().starts_with("job.yaml:2: cases: "));
 }

@@ -29,7 +29,12 @@ impl<'a> Scope<'a> {
         Scope { vars, build, uses_build: false, expanded_bytes: 0 }
     }
 
-    pub fn expand(&mut self, value: &mut Value, place: &Place, document: &Document) -> Result<(), JobError> {
+    pub fn expand(
+        &mut self,
+        value: &mut Value,
+        place: &Place,
+        document: &Document,
+    ) -> Result<(), JobError> {
         match value {
             Value::String(text) => {
                 *text = self.expand_text(text, false).map_err(|why| document.error(place, why))?;
@@ -42,7 +47,9 @@ impl<'a> Scope<'a> {
             Value::Mapping(entries) => {
                 for (key, item) in entries.iter_mut() {
                     // Definitions are expanded where they are used.
-                    if let Some(key) = key.as_str().filter(|&key| key != "vars" || !item.is_mapping()) {
+                    if let Some(key) =
+                        key.as_str().filter(|&key| key != "vars" || !item.is_mapping())
+                    {
                         self.expand(item, &place.join(key), document)?;
                     }
                 }
@@ -75,14 +82,20 @@ impl<'a> Scope<'a> {
                 self.uses_build = true;
                 build.to_owned()
             }
-            (None, _) if name == BUILD => return Err("`${build}` can be used only in suites".into()),
+            (None, _) if name == BUILD => {
+                return Err("`${build}` can be used only in suites".into());
+            }
             _ if in_definition => {
-                return Err(format!("a variable's value may use `${{build}}`, but not `${{{name}}}`"));
+                return Err(format!(
+                    "a variable's value may use `${{build}}`, but not `${{{name}}}`"
+                ));
             }
             (_, Some(definition)) => self.expand_text(&definition, true)?,
             (_, None) => {
                 let hint = suggestion(name, self.vars.keys().map(String::as_str).chain([BUILD]));
-                return Err(format!("unknown variable `{name}` (write `$${{` for a plain `${{`){hint}"));
+                return Err(format!(
+                    "unknown variable `{name}` (write `$${{` for a plain `${{`){hint}"
+                ));
             }
         };
         self.expanded_bytes += value.len();

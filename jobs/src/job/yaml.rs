@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::fmt;
 
-use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
 use serde::{Deserialize, Deserializer};
 use serde_path_to_error::Segment;
 use serde_yaml::{Mapping, Value};
@@ -51,7 +53,9 @@ impl Document {
             .and_then(|mut root| root.apply_merge().map(|()| root));
         match parsed {
             Ok(root) => Ok(Document { file: file.to_owned(), text: text.to_owned(), root }),
-            Err(error) => Err(refuse(error.location().map_or(1, |at| at.line()), error.to_string())),
+            Err(error) => {
+                Err(refuse(error.location().map_or(1, |at| at.line()), error.to_string()))
+            }
         }
     }
 
@@ -77,7 +81,9 @@ impl Document {
         // A value that a merge key brought in has no line of its own; its parent has.
         let line = (0..=place.0.len()).rev().find_map(|depth| self.line_of(&place.0[..depth]));
         let message = match place.0.iter().rfind(|step| step.parse::<usize>().is_err()) {
-            Some(key) if !message.to_string().contains(&format!("`{key}`")) => format!("{key}: {message}"),
+            Some(key) if !message.to_string().contains(&format!("`{key}`")) => {
+                format!("{key}: {message}")
+            }
             _ => message.to_string(),
         };
         JobError { file: self.file.clone(), line: line.unwrap_or(1), message }
@@ -117,7 +123,8 @@ fn in_authors_words(message: &str, siblings: &[&str]) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let word = quoted.next().unwrap_or_default();
     let hint = suggestion(word, quoted.chain(siblings.iter().copied()));
-    let message = message.replace("unknown field", "unknown key").replace("unknown variant", "unknown value");
+    let message =
+        message.replace("unknown field", "unknown key").replace("unknown variant", "unknown value");
     match message.split_once(", expected") {
         Some((unknown, _)) if !hint.is_empty() => format!("{unknown}{hint}"),
         _ => message,
@@ -242,7 +249,8 @@ impl<'de> Visitor<'de> for AsWritten<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
         let shapes = self.0.as_sequence().into_iter().flatten();
-        let items = shapes.filter_map(|shape| items.next_element_seed(AsWritten(shape)).transpose());
+        let items =
+            shapes.filter_map(|shape| items.next_element_seed(AsWritten(shape)).transpose());
         items.collect::<Result<_, _>>().map(Value::Sequence)
     }
 

@@ -41,7 +41,11 @@ impl Settings {
 
 impl Kind for Settings {
     fn paths(&self) -> Vec<NamedPath> {
-        let cwd = self.cwd.iter().map(|cwd| NamedPath { key: "cwd", path: cwd.clone(), must_exist: true });
+        let cwd = self.cwd.iter().map(|cwd| NamedPath {
+            key: "cwd",
+            path: cwd.clone(),
+            must_exist: true,
+        });
         let words = self.cases.values().flat_map(|words| words.iter().enumerate());
         let words = words.map(|(position, word)| NamedPath {
             key: "cases",
@@ -52,14 +56,23 @@ impl Kind for Settings {
     }
 
     fn list(&self, _: &Context) -> Result<Lister, SuiteError> {
-        Ok(Lister::Known(Listing { names: self.cases.keys().cloned().collect(), skipped: Vec::new() }))
+        Ok(Lister::Known(Listing {
+            names: self.cases.keys().cloned().collect(),
+            skipped: Vec::new(),
+        }))
     }
 
-    fn launches(&self, context: &Context, listing: &Listing, cases: &[CaseIndex]) -> Result<Vec<Launch>, SuiteError> {
+    fn launches(
+        &self,
+        context: &Context,
+        listing: &Listing,
+        cases: &[CaseIndex],
+    ) -> Result<Vec<Launch>, SuiteError> {
         let launch = |&case: &CaseIndex| {
             let name = &listing.names[case as usize];
             let words = self.cases.get(name).and_then(|words| words.split_first());
-            let (program, args) = words.ok_or_else(|| SuiteError(format!("the job has no case {name}")))?;
+            let (program, args) =
+                words.ok_or_else(|| SuiteError(format!("the job has no case {name}")))?;
             let command = Command {
                 program: program.into(),
                 args: [args, &context.args].concat(),

@@ -46,12 +46,22 @@ pub struct DeviceStatus {
 pub enum Condition {
     Ready,
     /// Has no runtime to probe with, and so takes only work that brings a build.
-    Unproven { reason: String, rejected_builds: Vec<Digest> },
+    Unproven {
+        reason: String,
+        rejected_builds: Vec<Digest>,
+    },
     /// Until the lease's last report has been acknowledged.
-    Busy { lease: LeaseId, stopping: bool },
+    Busy {
+        lease: LeaseId,
+        stopping: bool,
+    },
     Probing,
-    Sick { reason: String },
-    Paused { reason: String },
+    Sick {
+        reason: String,
+    },
+    Paused {
+        reason: String,
+    },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -66,7 +76,9 @@ pub enum Order {
     Work(Box<Lease>),
     Stop(LeaseId),
     /// A quarantined device has waited long enough to try again.
-    Probe { ticket: u64 },
+    Probe {
+        ticket: u64,
+    },
 }
 
 /// Names work by digests; the agent makes the commands itself.

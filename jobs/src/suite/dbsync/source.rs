@@ -5,9 +5,6 @@ use std::path::{Path, PathBuf};
 use crate::miopen::db;
 use crate::suite::{Context, NamedPath, SuiteError};
 
-/// Where Linux and Windows builds install them. Either may be checked on either system.
-const PACKAGED: [&str; 2] = ["share/miopen/db", "bin"];
-
 #[derive(Clone)]
 pub(super) struct Source {
     pub path: Option<PathBuf>,
@@ -39,7 +36,7 @@ impl Source {
         }
         let refuse = |cause: &str| SuiteError(format!("{cause}, and the suite has no `path`"));
         let build = context.build.as_ref().ok_or_else(|| refuse("the run has no build"))?;
-        let mut directories = PACKAGED.iter().map(|directory| build.join(directory));
+        let mut directories = db::PACKAGED.iter().map(|directory| build.join(directory));
         directories
             .find(|directory| db::pairs(directory).is_ok())
             .ok_or_else(|| refuse("the build has no MIOpen database in share/miopen/db or bin"))

@@ -7,6 +7,7 @@ pub mod conv;
 pub mod device;
 pub mod fault;
 pub mod id;
+pub mod inspect;
 pub mod job;
 pub mod miopen;
 pub mod report;

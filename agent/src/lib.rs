@@ -1,1 +1,3 @@
-//! The agent.
+//! The gfxfarm agent: runs shards on the devices of one host.
+
+pub mod client;

@@ -1,0 +1,57 @@
+//! The ways in which a request fails.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::text::with_causes;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("`{0}` is not a controller's URL, such as http://127.0.0.1:7400")]
+    BadUrl(String),
+    #[error("the token holds characters that no token has")]
+    BadToken,
+    #[error("cannot reach the controller at {url}: {cause}")]
+    Unreachable { url: String, cause: String },
+    /// The controller's own words.
+    #[error("{message}")]
+    Refused { status: u16, message: String },
+    #[error("{url} did not answer as a gfxfarm controller of this version does: {cause}")]
+    Garbled { url: String, cause: String },
+    #[error("the bytes stored as {0} do not match that digest")]
+    Corrupt(Digest),
+    #[error("{}: {error}", path.display())]
+    File { path: PathBuf, error: io::Error },
+}
+
+impl Error {
+    /// The HTTP status, if the controller answered.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Error::Refused { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+
+    /// Whether the mistake is in what was asked, and not in the farm or the way to it.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(self, Error::BadUrl(_) | Error::BadToken)
+            || matches!(self.status(), Some(400 | 404 | 409 | 413 | 422))
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Error::Unreachable { .. })
+            || matches!(self.status(), Some(408 | 429 | 500..))
+    }
+
+    pub(super) fn unreachable(url: &str, cause: &dyn std::error::Error) -> Error {
+        Error::Unreachable { url: url.to_owned(), cause: with_causes(cause) }
+    }
+
+    pub(super) fn file(path: &Path) -> impl Fn(io::Error) -> Error {
+        move |error| Error::File { path: path.to_owned(), error }
+    }
+}

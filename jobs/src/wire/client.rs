@@ -65,6 +65,9 @@ pub struct ShardSummary {
     pub job: Digest,
     pub choice: Choice,
     pub build: Option<Digest>,
+    /// The `listing` of the lease's [`Work::Run`](super::Work::Run), which the log's cases index.
+    #[serde(default)]
+    pub listing: Option<Digest>,
     pub device: DeviceName,
     pub cases: usize,
     /// Seconds since the run was submitted.

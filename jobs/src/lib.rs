@@ -1,5 +1,5 @@
 //! What the controller and the agents both mean: job files, targets, suite kinds, results and the
-//! wire format. Nothing here starts a process, opens a socket or reads a clock.
+//! wire format. Nothing here starts a process, opens a socket or sets a timer.
 
 pub mod archive;
 pub mod blob;

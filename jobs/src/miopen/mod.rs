@@ -4,6 +4,7 @@ pub mod db;
 pub(crate) mod driver;
 pub(crate) mod key;
 pub(crate) mod lines;
+pub(crate) mod program;
 pub(crate) mod row;
 
 use std::fmt::Display;

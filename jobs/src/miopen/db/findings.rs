@@ -3,12 +3,12 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::pair::file_name;
 use crate::result::{Finding, Severity};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Defect {
     UnpairedDatabase,
@@ -18,6 +18,14 @@ pub(crate) enum Defect {
     MissingPerfRecord,
     OrphanPerfRecord,
     InconsistentShape,
+    // Only the library can find the rest.
+    InapplicableSolver,
+    InvalidPerfConfig,
+    InvalidSolution,
+    WrongWorkspace,
+    UnknownSolver,
+    UntunableSolver,
+    SlowWinner,
 }
 
 impl Defect {

@@ -3,13 +3,19 @@
 
 mod check;
 mod findings;
+mod output;
 mod pair;
 mod perf;
 mod prune;
+mod prune_findings;
 mod serves;
 
 pub(crate) use self::check::check_pair;
 pub use self::check::{CheckReport, DatabaseSummary, check};
-pub(crate) use self::pair::{Pair, pairs};
-pub use self::prune::{PruneOptions, PruneSummary, PrunedDatabase, prune};
-pub(crate) use self::serves::{PACKAGED, serves};
+pub(crate) use self::findings::Defect;
+pub use self::output::{PruneSummary, PrunedDatabase};
+pub(crate) use self::pair::{Pair, is_sqlite, pairs};
+pub(crate) use self::perf::for_each_row as for_each_perf_row;
+pub use self::prune::{PruneOptions, prune};
+pub use self::prune_findings::prune_findings;
+pub(crate) use self::serves::{PACKAGED, packaged, serves};

@@ -45,6 +45,11 @@ impl Pair {
         format!("{}{PERF_SUFFIX}", self.name)
     }
 
+    /// Whether a file of this name is one of the pair's, in any form.
+    pub(super) fn owns(&self, file: &str) -> bool {
+        classify(Path::new(file)).is_some_and(|(name, _)| name == self.name)
+    }
+
     fn slot(&mut self, role: Role) -> &mut Option<PathBuf> {
         match role {
             Role::Find => &mut self.find,
@@ -76,7 +81,7 @@ pub(super) fn directory_of(file: &Path) -> &Path {
     file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-pub(super) fn is_sqlite(path: &Path) -> bool {
+pub(crate) fn is_sqlite(path: &Path) -> bool {
     file_name(path).trim_end_matches(".bz2").ends_with(SQLITE_SUFFIX)
 }
 

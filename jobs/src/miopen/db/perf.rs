@@ -86,7 +86,7 @@ impl PerfDb {
 }
 
 /// Visits each row of a perf database as the text form has it, with its line if it has one.
-pub(super) fn for_each_row(
+pub(crate) fn for_each_row(
     path: &Path,
     mut visit: impl FnMut(Option<u64>, &str) -> Result<(), FileError>,
 ) -> Result<(), FileError> {

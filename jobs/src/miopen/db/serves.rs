@@ -1,7 +1,16 @@
-//! Which GPU a database is for, going by its name.
+//! Which GPU a database is for, going by its name, and where a build keeps them.
+
+use std::path::{Path, PathBuf};
+
+use super::pair::pairs;
 
 /// Where Linux and Windows builds install them. Either may be checked on either system.
 pub(crate) const PACKAGED: [&str; 2] = ["share/miopen/db", "bin"];
+
+/// The directory of an unpacked build that holds databases, if one does.
+pub(crate) fn packaged(build: &Path) -> Option<PathBuf> {
+    PACKAGED.iter().map(|directory| build.join(directory)).find(|it| pairs(it).is_ok())
+}
 
 /// Whether the pair `name` is the one made for `arch` with this many physical CUs, or without a
 /// count for any card of `arch`. MIOpen's fallback to the nearest count is no match.

@@ -10,7 +10,7 @@ use super::request::{Drill, Request, RequestedCase, problem_named};
 use crate::miopen::InFile;
 use crate::result::CaseIndex;
 use crate::suite::native::{self, NativeReader};
-use crate::suite::{Command, Context, Launch, Listing, SuiteError};
+use crate::suite::{Command, Context, Launch, Listing, Requirement, SuiteError};
 
 /// One entry of a suite's `drill`.
 #[serde_as]
@@ -43,6 +43,9 @@ pub(super) fn launch(
 ) -> Result<Launch, SuiteError> {
     if !context.args.is_empty() {
         return Err(SuiteError("the builtin runner takes no `args` from a variant".to_owned()));
+    }
+    if context.require.contains(&Requirement::Ck) {
+        return Err(SuiteError("the builtin runner never uses CK; `miopen` does".to_owned()));
     }
     let requested = |&index: &CaseIndex| {
         let name = &listing.names[index as usize];

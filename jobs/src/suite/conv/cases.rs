@@ -34,6 +34,10 @@ pub(crate) struct Sample {
     pub seed: u64,
 }
 
+pub(crate) fn patterns(wildcards: &[String]) -> Vec<WildMatch> {
+    wildcards.iter().map(|wildcard| WildMatch::new(wildcard)).collect()
+}
+
 impl Selection {
     /// The chosen cases in the file's order, of which at least one can run.
     pub(crate) fn list(&self, path: &Path) -> Result<Listing, FileError> {

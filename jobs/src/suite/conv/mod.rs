@@ -2,6 +2,8 @@
 
 mod builtin;
 pub(super) mod cases;
+mod miopen;
+mod origin;
 pub mod request;
 
 use std::num::NonZeroU32;
@@ -9,17 +11,20 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_with::{DisplayFromStr, serde_as};
-use wildmatch::WildMatch;
 
 use self::builtin::DrillRule;
-use self::cases::{Sample, Selection};
+use self::cases::{Sample, Selection, patterns};
+use self::miopen::Miopen;
 use super::{
     Command, Context, Kind, Launch, Lister, Listing, NamedPath, Part, Placement, SettingError,
     SuiteError,
 };
 use crate::conv::{DataType, Direction};
 use crate::miopen::FileError;
+use crate::miopen::program::Program;
 use crate::result::CaseIndex;
+
+const MIOPEN_ONLY: &str = "it belongs to the runner `miopen`";
 
 #[serde_as]
 #[derive(Debug, Deserialize)]
@@ -43,12 +48,16 @@ pub struct Settings {
     seed: Option<u64>,
     #[serde(default)]
     drill: Vec<DrillRule>,
+    driver: Option<PathBuf>,
+    #[serde_as(as = "Option<DisplayFromStr>")]
+    warm: Option<bool>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum RunnerName {
     Builtin,
+    Miopen,
 }
 
 impl Settings {
@@ -61,15 +70,23 @@ impl Settings {
             return refuse("drill", "a drill needs at least one attempt, and they count from 1");
         }
         let runner = match self.runner {
+            RunnerName::Builtin if self.driver.is_some() => return refuse("driver", MIOPEN_ONLY),
+            RunnerName::Builtin if self.warm.is_some() => return refuse("warm", MIOPEN_ONLY),
             RunnerName::Builtin => Runner::Builtin(self.drill),
+            RunnerName::Miopen if !self.drill.is_empty() => {
+                return refuse("drill", "only the runner `builtin` can cause faults");
+            }
+            RunnerName::Miopen => Runner::Miopen(Miopen {
+                driver: Program::driver(self.driver),
+                warm: self.warm.unwrap_or(false),
+            }),
         };
-        let patterns = |list: Vec<String>| list.iter().map(|it| WildMatch::new(it)).collect();
         let selection = Selection {
             batch: self.batch,
             directions: self.directions,
             types: self.types,
-            include: patterns(self.include),
-            exclude: patterns(self.exclude),
+            include: patterns(&self.include),
+            exclude: patterns(&self.exclude),
             sample: self.sample.map(|size| Sample { size, seed: self.seed.unwrap_or(0) }),
         };
         let kind = Box::new(Conv { cases: self.cases, selection, runner });
@@ -85,12 +102,14 @@ struct Conv {
 
 enum Runner {
     Builtin(Vec<DrillRule>),
+    Miopen(Miopen),
 }
 
 impl Conv {
     fn drills(&self) -> &[DrillRule] {
         match &self.runner {
             Runner::Builtin(drills) => drills,
+            Runner::Miopen(_) => &[],
         }
     }
 
@@ -112,7 +131,12 @@ impl Conv {
 
 impl Kind for Conv {
     fn paths(&self) -> Vec<NamedPath> {
-        vec![NamedPath { key: "cases", path: self.cases.clone(), must_exist: true }]
+        let mut paths =
+            vec![NamedPath { key: "cases", path: self.cases.clone(), must_exist: true }];
+        if let Runner::Miopen(runner) = &self.runner {
+            paths.extend(runner.driver.named_path());
+        }
+        paths
     }
 
     fn check(&self, job_dir: &Path) -> Result<(), SuiteError> {
@@ -123,6 +147,9 @@ impl Kind for Conv {
     }
 
     fn list(&self, context: &Context) -> Result<Lister, SuiteError> {
+        if let Runner::Miopen(runner) = &self.runner {
+            runner.driver.locate(context)?;
+        }
         Ok(Lister::Known(self.listing(&context.work)?))
     }
 
@@ -132,14 +159,20 @@ impl Kind for Conv {
         listing: &Listing,
         cases: &[CaseIndex],
     ) -> Result<Vec<Launch>, SuiteError> {
-        match &self.runner {
-            Runner::Builtin(drills) => Ok(vec![builtin::launch(context, listing, cases, drills)?]),
-        }
+        let launches = match &self.runner {
+            Runner::Builtin(drills) => vec![builtin::launch(context, listing, cases, drills)?],
+            Runner::Miopen(runner) => {
+                let launch = |&case| runner.launch(context, case, &listing.names[case as usize]);
+                cases.iter().map(launch).collect::<Result<_, _>>()?
+            }
+        };
+        Ok(launches.into_iter().map(|launch| origin::mark(launch, &self.cases)).collect())
     }
 
     fn narrow(&self, command: Command, case: &str) -> Command {
         match self.runner {
             Runner::Builtin(_) => builtin::narrow(command, case),
+            Runner::Miopen(_) => command,
         }
     }
 

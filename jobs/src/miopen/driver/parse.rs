@@ -1,8 +1,8 @@
-//! MIOpenDriver command lines, alone or inside a log.
+//! Reads MIOpenDriver command lines, alone or inside a log.
 
-use super::excerpt;
-use super::key::{self, FindKey, ShapeError};
 use crate::conv::{Axis, Direction, Layout};
+use crate::miopen::excerpt;
+use crate::miopen::key::{self, FindKey, ShapeError};
 
 /// Each sub-command, and the data type in its find keys.
 const SUBCOMMANDS: [(&str, &str); 6] = [
@@ -15,7 +15,7 @@ const SUBCOMMANDS: [(&str, &str); 6] = [
 ];
 
 /// Each direction, and its bit in `--forw`.
-const DIRECTIONS: [(Direction, u32); 3] =
+pub(super) const DIRECTIONS: [(Direction, u32); 3] =
     [(Direction::Forward, 1), (Direction::BackwardData, 2), (Direction::BackwardWeights, 4)];
 
 /// The flags that say which convolution is meant: long name, short name and default.
@@ -124,7 +124,7 @@ fn is_spelt(word: &str, long: &str, short: &str) -> bool {
         || (word.len() == 2 && word.strip_prefix('-') == Some(short))
 }
 
-fn problem_flag(word: &str) -> Option<&'static str> {
+pub(crate) fn problem_flag(word: &str) -> Option<&'static str> {
     PROBLEM_FLAGS.iter().find(|(long, short, _)| is_spelt(word, long, short)).map(|flag| flag.0)
 }
 

@@ -11,6 +11,7 @@ mod target_id;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_with::Same;
 
 pub use self::job_files::JobFile;
 pub use self::scan::ScanError;
@@ -41,7 +42,8 @@ struct Holder {
     /// The target in its name, which excuses it from having code for others.
     meant_for: Option<TargetId>,
     /// Each set of targets, and how many bundles have code for exactly those.
-    bundles: Vec<(BTreeSet<TargetId>, u64)>,
+    #[serde(with = "serde_with::As::<serde_with::Seq<(Same, Same)>>")]
+    bundles: BTreeMap<BTreeSet<TargetId>, u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,8 +125,7 @@ impl Inventory {
     }
 
     fn target_ids(&self) -> BTreeSet<&TargetId> {
-        let bundles = self.holders.iter().flat_map(|holder| &holder.bundles);
-        bundles.flat_map(|(targets, _)| targets).collect()
+        self.holders.iter().flat_map(|holder| holder.bundles.keys().flatten()).collect()
     }
 
     fn gfx1250_only(&self) -> Vec<Gfx1250Only> {
@@ -143,14 +144,11 @@ impl Inventory {
 
 impl Holder {
     fn add(&mut self, targets: BTreeSet<TargetId>) {
-        match self.bundles.iter_mut().find(|(known, _)| *known == targets) {
-            Some((_, count)) => *count += 1,
-            None => self.bundles.push((targets, 1)),
-        }
+        *self.bundles.entry(targets).or_default() += 1;
     }
 
     fn bundle_count(&self) -> u64 {
-        self.bundles.iter().map(|(_, count)| count).sum()
+        self.bundles.values().sum()
     }
 
     fn gfx1250_only(&self) -> u64 {

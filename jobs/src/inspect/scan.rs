@@ -166,7 +166,7 @@ impl Scan {
 
 impl Holder {
     fn new(path: &str, os: Option<Os>) -> Self {
-        Holder { path: path.to_owned(), os, meant_for: meant_for(path), bundles: Vec::new() }
+        Holder { path: path.to_owned(), os, meant_for: meant_for(path), bundles: BTreeMap::new() }
     }
 }
 

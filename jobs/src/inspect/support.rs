@@ -134,13 +134,10 @@ impl Query<'_> {
         let mut damaged = self.inventory.damaged.iter();
         if let Some(file) = damaged.find(|file| self.concerns(meant_for(&file.path).as_ref())) {
             Some(file.sentence())
+        } else if let Some(os) = self.os.filter(|_| self.is_for_another_system()) {
+            Some(format!("the build's GPU libraries and programs are not for {os}"))
         } else if code.native + code.generic + code.spirv == 0 {
-            let holders = &self.inventory.holders;
-            let has = if holders.iter().any(|holder| self.choices(holder).next().is_some()) {
-                self.os.map(|os| format!("that code is not built for {os}")).unwrap_or_default()
-            } else {
-                only_for(self.inventory.targets())
-            };
+            let has = only_for(self.inventory.targets());
             Some(format!("the build has no GPU code for {device} ({has})"))
         } else if !code.missing_in.is_empty() {
             Some(format!("there is no code for {device} in {}", some_of(&code.missing_in)))
@@ -223,6 +220,11 @@ impl Query<'_> {
         holder.bundles.iter().filter_map(|(targets, count)| {
             Some((targets.iter().filter_map(|target| target.fit(&self.device)).min()?, *count))
         })
+    }
+
+    fn is_for_another_system(&self) -> bool {
+        let mut systems = self.inventory.holders.iter().filter_map(|holder| holder.os).peekable();
+        systems.peek().is_some() && !systems.any(|os| self.runs(Some(os)))
     }
 
     fn concerns(&self, target: Option<&TargetId>) -> bool {

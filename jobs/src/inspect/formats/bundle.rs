@@ -13,6 +13,7 @@ pub const PLAIN: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub const COMPRESSED: &[u8; 4] = b"CCOB";
 /// What `-fgpu-rdc` leaves in a bundle until it is linked. HIP cannot load it.
 const BITCODE: &[u8; 4] = b"BC\xc0\xde";
+const SPIRV_MAGIC: &[u8; 4] = b"\x03\x02\x23\x07";
 
 const MAX_ENTRIES: u64 = 256;
 const MAX_ID_BYTES: u64 = 256;
@@ -72,8 +73,12 @@ fn read_plain(reader: &mut (impl Read + Seek), room: Range<u64>) -> Result<(Bund
         let id_length = at_most(read_u64(reader)?, MAX_ID_BYTES, "bytes in a bundle entry's id")?;
         let mut id = Vec::new();
         read_up_to(reader, &mut id, id_length)?;
+        let target = TargetId::ending(&String::from_utf8_lossy(&id));
+        if target.is_none() && id.starts_with(b"hip") {
+            return Err(Damage::Invalid("a bundle's entry for HIP names no target"));
+        }
         if start < end {
-            entries.push((start, end, TargetId::ending(&String::from_utf8_lossy(&id))));
+            entries.push((start, end, target));
         }
     }
     entries.sort();
@@ -88,13 +93,12 @@ fn read_plain(reader: &mut (impl Read + Seek), room: Range<u64>) -> Result<(Bund
         let Some(target) = target else { continue };
         reader.seek(SeekFrom::Start(start))?;
         let mut entry = reader.take(end - start);
-        let magic = read_array(&mut entry)?;
-        if target.processor == SPIRV {
-            bundle.push(Code { target, largest: None });
-        } else if magic != *BITCODE {
-            let largest = code_object::largest_kernel(&mut magic.chain(entry), end - start)?;
-            bundle.push(Code { target, largest });
-        }
+        let largest = match &read_array(&mut entry)? {
+            BITCODE => continue,
+            SPIRV_MAGIC if target.processor == SPIRV => None,
+            magic => code_object::largest_kernel(&mut magic.chain(entry), end - start)?,
+        };
+        bundle.push(Code { target, largest });
     }
     Ok((bundle, position))
 }

@@ -71,7 +71,7 @@ fn read(reader: &mut impl Read, size: u64) -> Result<(Header, Option<Kernel>), D
     };
     read_through(&mut front, (0, size_of::<Header>() as u64))?;
     if !is_one(&front) {
-        return Err(Damage::Invalid("a GPU's entry is not an AMDGPU code object"));
+        return Err(Damage::Invalid("a GPU's entry holds no GPU code"));
     }
     let header = *Header::parse(&front[..])?;
     // The section table comes last, so it is the first thing that a cut loses.

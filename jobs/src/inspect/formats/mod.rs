@@ -101,7 +101,7 @@ fn should_be_binary(name: &str, start: &[u8]) -> bool {
         Regex::new(r"^[^.].*\.(kpack|hsaco|hipfb|dll|exe|so(\.[0-9]+)+)$|^[^.].*gfx.*\.co$")
             .expect("a valid pattern")
     });
-    let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    let is_text = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
     let is_linker_script = !start.is_empty() && start.iter().all(is_text);
     let is_32_bit = start.starts_with(b"\x7fELF\x01");
     let is_library = name.ends_with(".so") && !name.starts_with('.');

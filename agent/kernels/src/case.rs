@@ -3,17 +3,16 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use bytesize::ByteSize;
 use gfxfarm_jobs::conv::{DataType, Problem};
 use gfxfarm_jobs::result::{Details, Measurement, Outcome};
 use gfxfarm_jobs::suite::conv::request::Drill;
 use half::{bf16, f16};
 
-use crate::check;
 use crate::data::{Element, Operands};
 use crate::device::Device;
 use crate::error::Cause;
 use crate::geometry::Geometry;
+use crate::{check, memory};
 
 /// With room to spare under the promised 30 s.
 const STALL: Duration = Duration::from_secs(25);
@@ -60,7 +59,7 @@ fn convolve_and_check<E: Element>(
     corrupt: Option<usize>,
     out: &mut dyn Write,
 ) -> Result<(Outcome, Details), Cause> {
-    if let Some(reason) = shortage::<E>(device, geometry)? {
+    if let Some(reason) = memory::shortage::<E>(device, geometry)? {
         return Ok((Outcome::Skipped, Details { too_big: true, ..Details::because(reason) }));
     }
     let operands = Operands::seeded(geometry);
@@ -84,28 +83,4 @@ fn convolve_and_check<E: Element>(
     }
     details.measurements.insert("runtime".to_owned(), Measurement::Text(device.runtime()));
     Ok((outcome, details))
-}
-
-/// Says which memory is too small for the case, if one is.
-fn shortage<E: Element>(_device: &Device, geometry: &Geometry) -> Result<Option<String>, Cause> {
-    let [left, right, result] = [geometry.left, geometry.right, geometry.result].map(|s| s.len());
-    let tensors = left + right + result * (size_of::<f32>() + size_of::<E>());
-    let on_host = tensors as u64 + check::scratch_bytes(geometry);
-    Ok(free_host_bytes().and_then(|free| lacks("host", on_host, free)))
-}
-
-fn lacks(memory: &str, needed: u64, free: u64) -> Option<String> {
-    // The rest is for the runtime, and for the allocator's rounding.
-    let usable = free / 10 * 9;
-    (needed > usable).then(|| {
-        format!("needs {} of {memory} memory, and can use {}", ByteSize(needed), ByteSize(usable))
-    })
-}
-
-fn free_host_bytes() -> Option<u64> {
-    let mut system = sysinfo::System::new().ok()?;
-    system.refresh_memory();
-    // A container's own "free" figure counts its page cache as taken.
-    let in_container = system.cgroup_limits().map(|it| it.total_memory.saturating_sub(it.rss));
-    Some(system.available_memory().min(in_container.unwrap_or(u64::MAX)))
 }

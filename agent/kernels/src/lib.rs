@@ -9,6 +9,8 @@ mod data;
 mod device;
 mod error;
 mod geometry;
+mod gpu;
+mod memory;
 mod plan;
 #[cfg(test)]
 mod tests;
@@ -24,12 +26,15 @@ use gfxfarm_jobs::suite::{CaseEvent, native};
 use crate::device::Device;
 use crate::error::Cause;
 pub use crate::error::Error;
+use crate::gpu::driver::Driver;
+use crate::gpu::library::{Installation, Vendor};
 
 /// Runs the cases on the one device that the environment leaves visible, and reports each to `out`.
 ///
 /// An error from the GPU's runtime ends the run with its case still in flight.
 pub fn run(request: &Request, out: &mut dyn Write) -> Result<(), Error> {
     let device = Device::open(request.backend, &request.arch)?;
+    device.prepare(request.cases.iter().map(|case| &case.problem))?;
     for case in &request.cases {
         native::emit(out, &CaseEvent::Began(case.index)).map_err(Cause::Output)?;
         let (outcome, details) = case::run(&device, &case.problem, case.drill, out)?;
@@ -49,12 +54,7 @@ pub fn probe(backend: Backend, arch: &str) -> Result<String, Error> {
 
 /// The NVIDIA GPUs that this process can see, each with its value for `CUDA_VISIBLE_DEVICES`.
 pub fn discover_cuda() -> Result<Vec<(DeviceInfo, String)>, Error> {
-    Err(Cause::NoLibrary {
-        library: "CUDA support",
-        searched: "this version".to_owned(),
-        advice: "use the CPU",
-    }
-    .into())
+    Ok(Driver::load(&Installation::from_environment(Vendor::Nvidia))?.cuda_devices()?)
 }
 
 /// Enough blocks to reach every CU of a large GPU, with the tile that compiles fastest.

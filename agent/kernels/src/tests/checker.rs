@@ -4,7 +4,7 @@ use gfxfarm_jobs::conv::{Axis, DataType, Direction, Problem};
 use half::{bf16, f16};
 use proptest::prelude::*;
 
-use super::{DIRECTIONS, any_problem, reference, seeded};
+use super::{DIRECTIONS, any_problem, reference, seeded, small};
 use crate::PROBE;
 use crate::check::{Wrong, verify};
 use crate::data::{Computed, Element, Operands};
@@ -35,21 +35,6 @@ impl<E: Element> Solved<E> {
 
     fn verify(&self) -> Result<(), Wrong> {
         verify(&self.geometry, &self.operands, &self.computed)
-    }
-}
-
-fn small(direction: Direction) -> Problem {
-    let axis = Axis { input: 5, filter: 3, pad: 1, stride: 2, dilation: 1 };
-    let (in_channels, out_channels) = (4, 6);
-    Problem {
-        direction,
-        batch: 2,
-        in_channels,
-        out_channels,
-        groups: 2,
-        height: axis,
-        width: axis,
-        ..PROBE
     }
 }
 

@@ -95,9 +95,11 @@ impl Lines {
                 return refuse("this is not plain text; save it as UTF-8");
             }
             let text = String::from_utf8_lossy(&bytes);
-            let line = text.trim_start_matches('\u{feff}').trim();
-            if !line.is_empty() && !line.starts_with('#') {
-                visit(number, line)?;
+            // Progress bars in a log end their lines with a carriage return alone.
+            for line in text.trim_start_matches('\u{feff}').split('\r').map(str::trim) {
+                if !line.is_empty() && !line.starts_with('#') {
+                    visit(number, line)?;
+                }
             }
         }
         Ok(())

@@ -63,6 +63,8 @@ pub(crate) enum CommandError {
     Unknown { what: &'static str, word: String, nearest: Option<String> },
     #[error("these flags follow no sub-command, such as `conv` or `convfp16`")]
     NoSubcommand,
+    #[error("the line holds several commands; give each a line of its own")]
+    Several,
     #[error("`{0}` has no value")]
     NoValue(String),
     #[error("`--{flag}` is `{value}`, but must be {expected}")]
@@ -83,6 +85,9 @@ pub(crate) enum DriverCommand {
 pub(crate) fn parse(line: &str) -> Result<Option<DriverCommand>, CommandError> {
     let words: Vec<&str> =
         line.split_whitespace().map(|word| word.trim_matches(['"', '\'', '`', ','])).collect();
+    if count_convolutions(&words) > 1 {
+        return Err(CommandError::Several);
+    }
     let is_program = |word: &&str| word.trim_end_matches(".exe").ends_with("MIOpenDriver");
     let program = words.iter().rposition(is_program);
     let command = &words[program.map_or(0, |position| position + 1)..];
@@ -106,6 +111,16 @@ pub(crate) fn parse(line: &str) -> Result<Option<DriverCommand>, CommandError> {
         _ if has_problem_flags(command) => Err(CommandError::NoSubcommand),
         _ => Ok(None),
     }
+}
+
+fn count_convolutions(words: &[&str]) -> usize {
+    let begins_one = |&at: &usize| {
+        let is_mode = at > 0 && problem_flag(words[at - 1]) == Some("mode");
+        SUBCOMMANDS.iter().any(|(name, _)| *name == words[at])
+            && words.get(at + 1).is_some_and(|next| next.starts_with('-'))
+            && !is_mode
+    };
+    (0..words.len()).filter(begins_one).count()
 }
 
 fn resembles_subcommand(word: &str) -> bool {

@@ -13,7 +13,7 @@ use super::vars::Scope;
 use super::yaml::{Document, Place};
 use super::{JobError, Timeouts, Vars, targets};
 use crate::id::check_name;
-use crate::suite::{Part, Requirement, SettingError, command, conv, dbsync};
+use crate::suite::{Part, Requirement, SettingError, command, conv, dbsync, gtest};
 use crate::target::Target;
 
 const OUTLINE_KEYS: [&str; 4] = ["name", "kind", "targets", "needs"];
@@ -51,6 +51,7 @@ enum KindName {
     Command,
     Conv,
     Dbsync,
+    Gtest,
 }
 
 #[derive(Deserialize)]
@@ -186,6 +187,7 @@ impl Outline {
             KindName::Command => self.parts(document, settings, command::Settings::into_parts),
             KindName::Conv => self.parts(document, settings, conv::Settings::into_parts),
             KindName::Dbsync => self.parts(document, settings, dbsync::Settings::into_parts),
+            KindName::Gtest => self.parts(document, settings, gtest::Settings::into_parts),
         }?;
         Ok(Suite {
             env: common.env,

@@ -4,6 +4,7 @@
 pub(crate) mod command;
 pub mod conv;
 pub mod dbsync;
+pub(crate) mod gtest;
 
 mod launch;
 pub mod native;

@@ -136,7 +136,7 @@ impl Scan {
     }
 
     fn finish(mut self) -> Inventory {
-        let pairs = db::PACKAGED.iter().find_map(|dir| db::pairs(&self.root.join(dir)).ok());
+        let pairs = db::packaged(&self.root).and_then(|dir| db::pairs(&dir).ok());
         // MIOpen does not read the compressed form that its source tree keeps.
         let usable = |file: Option<PathBuf>| {
             let file = file.filter(|file| file.extension().is_none_or(|end| end != "bz2"));

@@ -142,6 +142,8 @@ fn files_that_only_look_like_binaries_are_not_damaged() {
         .with("lib/libc++.so", "INPUT(libc++.so.1 -lc++abi)\n")
         .with("lib/libm.so", "/* © GNU ld script */\n")
         .with("lib/._libconv.so.1", b"\0\x05\x16\x07")
+        .with("lib/python/speedups_osx.so", b"\xca\xfe\xba\xbe\0\0\0\x02")
+        .with("lib32/libz.so.1", b"\x7fELF\x01\x01\x01\0")
         .with("share/countries.csv", "MZ,Mozambique\n")
         .with("share/weights.bin", b"\x64\x86\x01\x02")
         .with("share/empty", "");

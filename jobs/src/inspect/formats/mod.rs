@@ -19,6 +19,9 @@ use crate::device::Os;
 /// In one file.
 const MAX_CODE_OBJECTS: u64 = 1 << 18;
 const MAX_MSGPACK_DEPTH: usize = 32;
+/// Binaries for systems without HIP, which Python packages carry: 32-bit ELF, and Mach-O.
+const FOREIGN: [&[u8]; 4] =
+    [b"\x7fELF\x01", b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
 
 pub(super) enum Contents {
     /// Not a format that holds device code.
@@ -103,9 +106,9 @@ fn should_be_binary(name: &str, start: &[u8]) -> bool {
     });
     let is_text = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
     let is_linker_script = !start.is_empty() && start.iter().all(is_text);
-    let is_32_bit = start.starts_with(b"\x7fELF\x01");
+    let is_foreign = FOREIGN.iter().any(|magic| start.starts_with(magic));
     let is_library = name.ends_with(".so") && !name.starts_with('.');
-    !is_32_bit && (BINARY.is_match(name) || is_library && !is_linker_script)
+    !is_foreign && (BINARY.is_match(name) || is_library && !is_linker_script)
 }
 
 fn at_most(value: u64, limit: u64, what: &'static str) -> Result<u64, Damage> {

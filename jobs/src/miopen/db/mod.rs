@@ -18,4 +18,4 @@ pub(crate) use self::pair::{Pair, is_sqlite, pairs};
 pub(crate) use self::perf::for_each_row as for_each_perf_row;
 pub use self::prune::{PruneOptions, prune};
 pub use self::prune_findings::prune_findings;
-pub(crate) use self::serves::{PACKAGED, packaged, serves};
+pub(crate) use self::serves::{packaged, serves};

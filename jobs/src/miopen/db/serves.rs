@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::pair::pairs;
 
 /// Where Linux and Windows builds install them. Either may be checked on either system.
-pub(crate) const PACKAGED: [&str; 2] = ["share/miopen/db", "bin"];
+const PACKAGED: [&str; 2] = ["share/miopen/db", "bin"];
 
 /// The directory of an unpacked build that holds databases, if one does.
 pub(crate) fn packaged(build: &Path) -> Option<PathBuf> {

@@ -5,7 +5,7 @@ use std::ptr;
 
 use gfxfarm_jobs::conv::DataType;
 
-use super::library::{Installation, Library, Part, Vendor, functions};
+use super::library::{Function, Installation, Library, Part, Vendor, functions};
 use crate::error::Cause;
 
 pub const SOURCE: &str = include_str!("conv.hip");

@@ -123,10 +123,10 @@ template <u32 LINES> struct Copy {
     template <typename Visit> INLINE void each(Visit visit) {
         if (along_terms) {
 #pragma unroll
-            for (u32 nth = 0; nth < LINES / SIDE; nth++) visit(cell<LINES>(true, nth), values[nth]);
+            for (u32 i = 0; i < LINES / SIDE; i++) visit(cell<LINES>(true, i), values[i]);
         } else {
 #pragma unroll
-            for (u32 nth = 0; nth < LINES / SIDE; nth++) visit(cell<LINES>(false, nth), values[nth]);
+            for (u32 i = 0; i < LINES / SIDE; i++) visit(cell<LINES>(false, i), values[i]);
         }
     }
 
@@ -158,7 +158,8 @@ INLINE void publish(const Tensors &tensors, u32 offset, float sum) {
 }
 
 // The grid is tiles x groups x splits.
-extern "C" __global__ void __launch_bounds__(THREADS, 2) multiply(Product product, Tensors tensors) {
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+multiply(Product product, Tensors tensors) {
     __shared__ Shared shared;
     const u32 thread = threadIdx.x, group = blockIdx.y, split = blockIdx.z;
     const u32 column_tiles = (product.columns + COLUMNS - 1) / COLUMNS;
@@ -196,7 +197,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) multiply(Product produc
     const u32 row_lane = (along_columns ? thread / SIDE : thread) % SIDE;
     const u32 column_lane = (along_columns ? thread : thread / SIDE) % SIDE;
     Sums sums = {};
-    for (u32 first = split * THREADS; first < product.terms.len; first += tensors.splits * THREADS) {
+    const u32 turn = tensors.splits * THREADS;
+    for (u32 first = split * THREADS; first < product.terms.len; first += turn) {
         // Division is slow, so each thread locates one term for all the others.
         const u32 terms = least(THREADS, product.terms.len - first);
         u32 term = first + least(thread, terms - 1);

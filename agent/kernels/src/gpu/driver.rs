@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytemuck::Pod;
 
-use super::library::{Installation, Library, Part, Vendor, functions};
+use super::library::{Function, Installation, Library, Part, Vendor, functions};
 use crate::error::Cause;
 
 // Both vendors use these numbers.
@@ -15,7 +15,7 @@ const NOT_READY: Status = 600;
 
 pub type Status = c_int;
 pub type Address = u64;
-type Handle = *mut c_void;
+pub type Handle = *mut c_void;
 
 const DEFAULT_STREAM: Handle = ptr::null_mut();
 
@@ -24,7 +24,8 @@ functions!(Api {
     error_name(Status, *mut *const c_char) -> Status = "hipDrvGetErrorName" | "cuGetErrorName";
     error_text(Status, *mut *const c_char) -> Status = "hipDrvGetErrorString" | "cuGetErrorString";
     count(*mut c_int) -> Status = "hipGetDeviceCount" | "cuDeviceGetCount";
-    attribute(*mut c_int, c_int, c_int) -> Status = "hipDeviceGetAttribute" | "cuDeviceGetAttribute";
+    attribute(*mut c_int, c_int, c_int) -> Status
+        = "hipDeviceGetAttribute" | "cuDeviceGetAttribute";
     memory(*mut usize, *mut usize) -> Status = "hipMemGetInfo" | "cuMemGetInfo_v2";
     allocate(*mut Address, usize) -> Status = "hipMalloc" | "cuMemAlloc_v2";
     free(Address) -> Status = "hipFree" | "cuMemFree_v2";
@@ -34,8 +35,8 @@ functions!(Api {
     load_module(*mut Handle, *const u8) -> Status = "hipModuleLoadData" | "cuModuleLoadData";
     kernel(*mut Handle, Handle, *const c_char) -> Status
         = "hipModuleGetFunction" | "cuModuleGetFunction";
-    launch(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *const *const c_void, Handle) -> Status
-        = "hipModuleLaunchKernel" | "cuLaunchKernel";
+    launch(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *const *const c_void, Handle)
+        -> Status = "hipModuleLaunchKernel" | "cuLaunchKernel";
     create_event(*mut Handle, c_uint) -> Status = "hipEventCreateWithFlags" | "cuEventCreate";
     record_event(Handle, Handle) -> Status = "hipEventRecord" | "cuEventRecord";
     query_event(Handle) -> Status = "hipEventQuery" | "cuEventQuery";
@@ -197,7 +198,7 @@ impl Buffer<'_> {
 
 impl Drop for Buffer<'_> {
     fn drop(&mut self) {
-        // SAFETY: this is the allocation's only owner, and the driver waits for kernels that use it.
+        // SAFETY: this is the only owner, and the driver waits for kernels that use the memory.
         unsafe { (self.driver.api.free.call)(self.address) };
     }
 }

@@ -1,4 +1,4 @@
-//! Finds a vendor's libraries, and loads them by absolute path so that the record of what ran is true.
+//! Finds a vendor's libraries, and loads them by absolute path, so that what ran is known.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -170,9 +170,11 @@ pub struct Function<F> {
 
 /// Declares a table of C functions that both vendors have under different names.
 macro_rules! functions {
-    ($table:ident { $($field:ident($($argument:ty),*) -> $result:ty = $amd:literal | $nvidia:literal;)* }) => {
+    ($table:ident {
+        $($field:ident($($argument:ty),*) -> $result:ty = $amd:literal | $nvidia:literal;)*
+    }) => {
         struct $table {
-            $($field: $crate::gpu::library::Function<unsafe extern "C" fn($($argument),*) -> $result>,)*
+            $($field: Function<unsafe extern "C" fn($($argument),*) -> $result>,)*
         }
 
         impl $table {

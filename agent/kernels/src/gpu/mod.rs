@@ -86,12 +86,13 @@ impl Gpu {
             unsafe { self.driver.launch(kernel, [1; 3], 1, &[ptr::from_ref(&ticks).cast()]) }?;
             self.wait(&self.driver.mark()?, out).map(|()| start.elapsed())
         };
-        // A first launch is slow for reasons of its own.
-        spin(0)?;
-        for ticks in (16..40).map(|power| 1_u64 << power) {
-            let took = spin(ticks)?;
-            if took >= CALIBRATION {
-                return spin((ticks as f64 * duration.div_duration_f64(took)) as u64).map(drop);
+        let mut ticks_per_second = 0.0_f64;
+        for power in 0..40 {
+            let ticks = f64::powi(2.0, power);
+            ticks_per_second = ticks_per_second.max(ticks / spin(ticks as u64)?.as_secs_f64());
+            // The best of many trials is not spoilt by a busy host.
+            if power >= 16 && ticks / ticks_per_second >= CALIBRATION.as_secs_f64() {
+                return spin((ticks_per_second * duration.as_secs_f64()) as u64).map(drop);
             }
         }
         Err(Cause::NoClock)

@@ -1,11 +1,11 @@
 //! The few things that HIP and CUDA do differently: naming a device, and getting ready to use it.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_int};
 use std::ptr;
 
 use gfxfarm_jobs::device::DeviceInfo;
 
-use super::driver::{Driver, NO_DEVICE, Status};
+use super::driver::{Driver, Handle, NO_DEVICE, Status};
 use super::library::Vendor;
 use crate::error::Cause;
 
@@ -38,8 +38,8 @@ impl Driver {
             let mut context = ptr::null_mut();
             // SAFETY: the types are those of cuda.h.
             unsafe {
-                call!(self, cuDevicePrimaryCtxRetain(&mut context => *mut *mut c_void, 0 => c_int))?;
-                call!(self, cuCtxSetCurrent(context => *mut c_void))?;
+                call!(self, cuDevicePrimaryCtxRetain(&mut context => *mut Handle, 0 => c_int))?;
+                call!(self, cuCtxSetCurrent(context => Handle))?;
             }
         }
         Ok(())

@@ -40,7 +40,7 @@ fn assert_is_code_for(target: &str, code: &[u8]) {
     }
 }
 
-/// Runs `test` in a process of its own, since HIP may need a newer C++ library than other tests load.
+/// Runs `test` in its own process, since HIP may need a newer C++ library than other tests load.
 fn with_real_hip(name: &str, test: fn()) {
     let Some(mut child) = alone(name) else { return test() };
     let root = env::var_os("GFXFARM_TEST_ROCM").expect("GFXFARM_TEST_ROCM must name HIP's folder");

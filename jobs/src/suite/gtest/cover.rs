@@ -84,7 +84,8 @@ impl Search<'_> {
             return self.name_each(group, cover);
         }
         let numbered = |test: &Test| test.name[shared..].iter().all(u8::is_ascii_digit);
-        if tail == Tail::Star && first[..shared].ends_with(b"/") && group.iter().all(numbered) {
+        let mid_number = first[..shared].last().is_some_and(u8::is_ascii_digit);
+        if tail == Tail::Star && !mid_number && group.iter().all(numbered) {
             return self.walk_numbered(group, shared, cover);
         }
         self.walk_branches(group, shared, tail, cover);

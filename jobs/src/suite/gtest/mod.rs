@@ -8,6 +8,8 @@ mod name;
 mod plan;
 mod program;
 mod reader;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -41,7 +43,7 @@ pub struct Settings {
 struct Gtest {
     source: Source,
     args: Vec<String>,
-    filter: Filter,
+    filter: Option<Filter>,
     flavor: Flavor,
 }
 
@@ -68,10 +70,12 @@ impl Settings {
             (Some(path), None) => Source::Program { path, cwd: self.cwd },
             (None, Some(dir)) => Source::Ctest { dir, category: self.category },
         };
-        let filter = Filter::parse(&self.filter)
+        let filter = (!self.filter.trim().is_empty())
+            .then(|| Filter::parse(&self.filter))
+            .transpose()
             .map_err(|message| SettingError { key: "filter", message })?;
         let command = Command { args: self.args.clone(), ..Command::default() };
-        Program::new(command, &filter, self.flavor)
+        Program::new(command, filter.as_ref(), self.flavor)
             .map_err(|message| SettingError { key: "args", message })?;
         let kind = Box::new(Gtest { source, args: self.args, filter, flavor: self.flavor });
         Ok(vec![Part { name: "", placement: Placement::EachTarget, kind }])
@@ -81,7 +85,7 @@ impl Settings {
 impl Gtest {
     fn program(&self, mut command: Command, context: &Context) -> Result<Program, String> {
         command.args.extend(self.args.iter().chain(&context.args).cloned());
-        Program::new(command, &self.filter, self.flavor)
+        Program::new(command, self.filter.as_ref(), self.flavor)
     }
 
     /// The programs to run here, each with the note that tells its cases from the others'.

@@ -54,7 +54,11 @@ pub struct Program {
 
 impl Program {
     /// Takes the selection out of a command, and narrows it by the suite's own `filter`.
-    pub fn new(mut bare: Command, filter: &Filter, flavor: Flavor) -> Result<Program, String> {
+    pub fn new(
+        mut bare: Command,
+        filter: Option<&Filter>,
+        flavor: Flavor,
+    ) -> Result<Program, String> {
         let mut own_filter = bare.env.get("GTEST_FILTER").cloned().flatten().unwrap_or_default();
         let mut runs_disabled = false;
         for word in std::mem::take(&mut bare.args) {
@@ -72,14 +76,14 @@ impl Program {
                 _ => bare.args.push(word),
             }
         }
-        let mut filter = Filter::parse(&own_filter)?.and(filter).ok_or(
+        let unfiltered = filter.is_none() && own_filter.is_empty();
+        let mut filter = Filter::parse(&own_filter)?.and(filter.unwrap_or(&Filter::default())).ok_or(
             "the command has a filter of its own, so `filter` can only exclude, as `-*Slow*` does",
         )?;
         bare.env.extend(CLEARED_VARIABLES.map(|name| (name.into(), None)));
         if flavor == Flavor::Rocblas {
             bare.env.insert("GTEST_LISTENER".into(), Some("PASS_LINE_IN_LOG".into()));
             // rocblas-test does this itself, but not once it is given a shard's filter.
-            let unfiltered = filter == Filter::default() && own_filter.is_empty();
             if (unfiltered || filter.to_string().starts_with("*-*known_bug"))
                 && !bare.args.iter().any(|word| word.contains("--yaml"))
             {

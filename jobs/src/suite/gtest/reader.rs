@@ -252,6 +252,7 @@ impl Report {
             if kind != "error: " || !place.contains(':') {
                 (self.open, text) = (self.failure.is_none(), rest);
                 match kind {
+                    "Skipped" if self.skip.is_some() => self.open = false,
                     "Skipped" => self.skip = Some(String::new()),
                     _ if self.open => self.failure = Some(format!("{}:", clip(place, 100))),
                     _ => {}

@@ -73,7 +73,7 @@ fn command(entry: &Entry, os: Os) -> Result<Command, String> {
     if entry.is_on("WILL_FAIL") || entry.list("FIXTURES_REQUIRED").next().is_some() {
         return Err("WILL_FAIL and FIXTURES_REQUIRED are not supported".into());
     }
-    let cwd = entry.dir.join(entry.last("WORKING_DIRECTORY").unwrap_or_default());
+    let cwd = entry.last("WORKING_DIRECTORY").map_or(entry.dir.clone(), |dir| entry.dir.join(dir));
     let exe = (os == Os::Windows).then(|| cwd.join(format!("{}.exe", entry.program)));
     let mut places = exe.into_iter().chain([cwd.join(&entry.program)]);
     let program = match places.find(|path| path.is_file()) {

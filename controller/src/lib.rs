@@ -1,1 +1,154 @@
-//! The controller.
+//! The gfxfarm controller: a thin shell of HTTP, database and blob store around a pure `policy`.
+
+mod api;
+mod archive;
+mod blobs;
+mod desk;
+mod error;
+mod intake;
+mod options;
+mod policy;
+mod store;
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use axum::serve::ListenerExt;
+use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::suite::Listing;
+use gfxfarm_jobs::wire::Role;
+use quick_cache::sync::Cache;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::sync::CancellationToken;
+
+use self::archive::Archive;
+use self::blobs::Blobs;
+use self::desk::{Clerk, Desk};
+pub use self::error::Error;
+use self::error::{Cause, Result};
+pub use self::options::Options;
+use self::policy::{Settings, Time};
+use self::store::Store;
+
+/// A listing can take 50 MB.
+const CACHED_BLOBS: usize = 8;
+/// Room for a whole fleet that reconnects at once.
+const BACKLOG: u32 = 16384;
+/// How long requests in progress get at shutdown. Whatever they do not finish is asked again.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub struct Controller {
+    app: Arc<App>,
+    clerk: Clerk,
+    listener: TcpListener,
+    address: SocketAddr,
+}
+
+/// What every request shares.
+struct App {
+    desk: Desk,
+    store: Store,
+    blobs: Blobs,
+    lease_time: Duration,
+    listings: Cache<Digest, Arc<Listing>>,
+    archives: Cache<Digest, Arc<Archive>>,
+    freezing: tokio::sync::Mutex<()>,
+}
+
+impl Controller {
+    /// Opens the state and binds the address. The first start writes `admin.token` in the state.
+    pub async fn start(options: Options) -> Result<Controller> {
+        let Options { listen, state, database, blobs, lease_time, quarantine_wait, closed_fleet } =
+            options;
+        std::fs::create_dir_all(&state).map_err(Error::file(&state))?;
+        let blobs = blobs.map_or_else(
+            || Blobs::in_directory(&state.join("blobs")),
+            |place| Blobs::open(&place),
+        )?;
+        let store = Store::open(database.as_deref(), &state).await?;
+        if !store.has_admin().await? {
+            // The file comes first: a token that nobody holds would lock the operator out.
+            let (secret, path) = (Store::new_secret(), state.join("admin.token"));
+            write_secret(&path, &secret).map_err(Error::file(&path))?;
+            store.add_token(&secret, Role::Admin, now()).await?;
+        }
+        let (listener, address) =
+            bind(listen).map_err(|error| Cause::Listen { address: listen, error })?;
+        let (desk, clerk) =
+            Desk::new(store.clone(), Settings { lease_time, quarantine_wait, closed_fleet });
+        let (listings, archives) = (Cache::new(CACHED_BLOBS), Cache::new(CACHED_BLOBS));
+        let app = App {
+            desk,
+            store,
+            blobs,
+            lease_time,
+            listings,
+            archives,
+            freezing: Default::default(),
+        };
+        Ok(Controller { app: Arc::new(app), clerk, listener, address })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub async fn issue_token(&self, role: Role) -> Result<String> {
+        self.app.issue_token(role).await
+    }
+
+    pub async fn serve(self, stop: CancellationToken) -> Result<()> {
+        let Controller { app, clerk, listener, address } = self;
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let server = axum::serve(listener, api::router(app.clone()))
+            .with_graceful_shutdown(stop.clone().cancelled_owned());
+        let server = tokio::spawn(server.into_future());
+        stop.run_until_cancelled(async { tokio::join!(clerk.work(), app.freeze_ended_runs()) })
+            .await;
+        let served = tokio::time::timeout(GRACE, server).await;
+        let _ = tokio::time::timeout(GRACE, app.store.close()).await;
+        match served {
+            Ok(Ok(Err(error))) => Err(Cause::Listen { address, error }.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl App {
+    async fn issue_token(&self, role: Role) -> Result<String> {
+        let secret = Store::new_secret();
+        self.store.add_token(&secret, role, now()).await?;
+        Ok(secret)
+    }
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let address = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, address))
+}
+
+/// A temporary file is made for its owner alone, and appears whole.
+fn write_secret(path: &Path, secret: &str) -> std::io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    writeln!(file, "{secret}")?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+fn now() -> Time {
+    Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// For work that grows with a run, which would otherwise hold up heartbeats.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| match error.try_into_panic() {
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(_) => Cause::Stopped.into(),
+    })
+}

@@ -86,13 +86,18 @@ impl Counts {
     /// Cases with no status yet are `None`.
     pub fn add(&mut self, status: Option<Status>, cases: u64) {
         self.total += cases;
+        if let Some(status) = status {
+            *self.of(status) += cases;
+        }
+    }
+
+    pub fn of(&mut self, status: Status) -> &mut u64 {
         match status {
-            Some(Status::Passed) => self.passed += cases,
-            Some(Status::Flaky) => self.flaky += cases,
-            Some(Status::Failed) => self.failed += cases,
-            Some(Status::Skipped) => self.skipped += cases,
-            Some(Status::NotRun) => self.not_run += cases,
-            None => {}
+            Status::Passed => &mut self.passed,
+            Status::Flaky => &mut self.flaky,
+            Status::Failed => &mut self.failed,
+            Status::Skipped => &mut self.skipped,
+            Status::NotRun => &mut self.not_run,
         }
     }
 
@@ -136,6 +141,9 @@ pub struct TargetReport {
     pub build: Option<Digest>,
     /// The GPU runtimes that the target's programs had loaded.
     pub runtimes: Vec<String>,
+    /// The volunteers whose results no independent machine could repeat, unless the job trusts them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<String>,
     pub verdict: Option<Verdict>,
     pub reasons: Vec<String>,
     pub counts: Counts,

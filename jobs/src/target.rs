@@ -91,13 +91,13 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn admits(&self, device: &DeviceInfo, os: Os, labels: &[String]) -> bool {
-        self.arch.as_ref().is_none_or(|arch| arch.covers(&device.arch))
-            && self.compute_units.is_none_or(|units| units == device.compute_units)
-            && self.os.is_none_or(|wanted| wanted == os)
+    pub fn admits(&self, pool: &Pool, memory_bytes: u64, labels: &[String]) -> bool {
+        self.arch.as_ref().is_none_or(|arch| arch.covers(&pool.arch))
+            && self.compute_units.is_none_or(|units| units == pool.compute_units)
+            && self.os.is_none_or(|os| os == pool.os)
             && self.labels.iter().all(|label| labels.contains(label))
             // A card sold as 32 GiB reports a little less.
-            && device.memory_bytes >= self.min_memory_bytes - self.min_memory_bytes / 32
+            && memory_bytes >= self.min_memory_bytes - self.min_memory_bytes / 32
     }
 
     /// Whether some device could belong to both.
@@ -175,13 +175,17 @@ mod tests {
         DeviceInfo { id: "0000:03:00.0".into(), arch: arch.into(), compute_units: 64, memory_bytes }
     }
 
+    fn admits(target: &Target, card: DeviceInfo, os: Os) -> bool {
+        target.admits(&Pool::of(&card, os), card.memory_bytes, &[])
+    }
+
     #[test]
     fn a_family_covers_its_members_and_nothing_else() {
         let family: Target = "gfx120x/linux".parse().unwrap();
         assert_eq!(family.to_string(), "gfx120X/linux");
-        assert!(family.admits(&card("gfx1201", 1), Os::Linux, &[]));
-        assert!(!family.admits(&card("gfx1201", 1), Os::Windows, &[]));
-        assert!(!family.admits(&card("gfx1250", 1), Os::Linux, &[]));
+        assert!(admits(&family, card("gfx1201", 1), Os::Linux));
+        assert!(!admits(&family, card("gfx1201", 1), Os::Windows));
+        assert!(!admits(&family, card("gfx1250", 1), Os::Linux));
     }
 
     #[test]
@@ -199,7 +203,7 @@ mod tests {
             [16, 16, 24, 1]
         );
         let target = Target { min_memory_bytes: 16 << 30, ..Target::default() };
-        assert!(target.admits(&card("gfx1201", 17_095_983_104), Os::Linux, &[]));
-        assert!(!target.admits(&card("gfx1201", 12 << 30), Os::Linux, &[]));
+        assert!(admits(&target, card("gfx1201", 17_095_983_104), Os::Linux));
+        assert!(!admits(&target, card("gfx1201", 12 << 30), Os::Linux));
     }
 }

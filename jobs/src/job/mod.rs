@@ -10,6 +10,7 @@ mod yaml;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_with::{DisplayFromStr, serde_as};
 use serde_yaml::Value;
 
 pub use self::files::Files;
@@ -63,6 +64,8 @@ pub struct Job {
     pub targets: Vec<TargetEntry>,
     pub timeouts: Timeouts,
     pub retry: Retry,
+    /// A higher one goes first whenever a device comes free.
+    pub priority: i8,
     pub suites: Vec<Outline>,
     extra_files: Vec<PathBuf>,
     vars: Vars,
@@ -70,6 +73,7 @@ pub struct Job {
     document: Document,
 }
 
+#[serde_as]
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a job: a mapping with a name and suites")]
 struct Settings {
@@ -81,6 +85,9 @@ struct Settings {
     timeouts: TimeoutSettings,
     #[serde(default)]
     retry: RetrySettings,
+    #[serde(default)]
+    #[serde_as(as = "DisplayFromStr")]
+    priority: i8,
     #[serde(default)]
     files: Vec<PathBuf>,
     suites: Vec<Value>,
@@ -120,6 +127,7 @@ impl Job {
                 .retry
                 .try_into()
                 .map_err(|why: String| document.error(&root.join("retry"), why))?,
+            priority: settings.priority,
             extra_files: settings.files,
             vars: settings.vars,
             set: source.set.clone(),

@@ -9,6 +9,7 @@ use crate::blob::{Digest, Tree};
 use crate::device::Os;
 use crate::id::{AgentName, DeviceName, RunId};
 use crate::report::{Counts, RunState, Verdict};
+use crate::target::Pool;
 
 /// Everything that it names must already be in the blob store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,6 +70,11 @@ pub struct ShardSummary {
     #[serde(default)]
     pub listing: Option<Digest>,
     pub device: DeviceName,
+    #[serde(default)]
+    pub pool: Option<Pool>,
+    /// The device's owner, unless it is the lab's.
+    #[serde(default)]
+    pub volunteer: Option<String>,
     pub cases: usize,
     /// Seconds since the run was submitted.
     pub began: f64,
@@ -92,6 +98,9 @@ pub struct DeviceSummary {
     pub memory_bytes: u64,
     pub os: Os,
     pub labels: Vec<String>,
+    /// Its owner, unless it is the lab's.
+    #[serde(default)]
+    pub volunteer: Option<String>,
     pub state: DeviceState,
     pub reason: Option<String>,
 }

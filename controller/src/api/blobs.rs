@@ -1,0 +1,71 @@
+//! Blobs in and out, as streams.
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, RANGE};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures_util::TryStreamExt;
+use gfxfarm_jobs::blob::Digest;
+
+use super::refusal::refuse;
+use super::{READERS, SUBMITTERS, Shared};
+use crate::error::{Error, Result};
+use crate::policy::Refused;
+use crate::store::Token;
+
+const MAX_BUILD_BYTES: u64 = 64 << 30;
+/// For a log, a core dump or a shard's outputs.
+const MAX_AGENT_BYTES: u64 = 1 << 30;
+
+pub async fn read(
+    State(app): Shared,
+    Extension(token): Extension<Token>,
+    Path(digest): Path<Digest>,
+    method: Method,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let caller = token.caller();
+    if !READERS.contains(&token.role)
+        && !app.desk.call(move |farm, _| farm.lends(&caller, digest)).await?
+    {
+        return Err(Refused::Forbidden(format!("no lease of this agent needs {digest}")).into());
+    }
+    let size = app.blobs.size(digest).await?;
+    // A server may ignore a range, and only this form is needed to resume.
+    let range = headers.get(RANGE).and_then(|range| range.to_str().ok());
+    let offset = range
+        .and_then(|range| range.strip_prefix("bytes=")?.strip_suffix('-')?.parse::<u64>().ok());
+    if offset.is_some_and(|offset| offset >= size) {
+        return Ok(refuse(
+            StatusCode::RANGE_NOT_SATISFIABLE,
+            format!("{digest} has only {size} bytes"),
+        ));
+    }
+    let start = offset.unwrap_or(0);
+    let body = if method == Method::HEAD {
+        Body::empty()
+    } else {
+        Body::from_stream(app.blobs.read(digest, start).await?)
+    };
+    let headers = [
+        (CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (CONTENT_LENGTH, (size - start).to_string()),
+    ];
+    let range = offset.map(|start| [(CONTENT_RANGE, format!("bytes {start}-{}/{size}", size - 1))]);
+    let status = if range.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
+    Ok((status, headers, range, body).into_response())
+}
+
+pub async fn write(
+    State(app): Shared,
+    Extension(token): Extension<Token>,
+    Path(digest): Path<Digest>,
+    body: Body,
+) -> Result<StatusCode> {
+    let limit = if SUBMITTERS.contains(&token.role) { MAX_BUILD_BYTES } else { MAX_AGENT_BYTES };
+    let cut = |why| Error::from(Refused::Invalid(format!("the upload was cut short: {why}")));
+    app.blobs.write(digest, limit, body.into_data_stream().map_err(cut)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

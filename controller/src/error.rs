@@ -1,0 +1,94 @@
+//! What can go wrong in the controller.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::policy::Refused;
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(pub(crate) Box<Cause>);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("{0}")]
+    Setting(String),
+    #[error("{}: {error}", path.display())]
+    File { path: PathBuf, error: io::Error },
+    #[error("another controller is using {}; several can share only PostgreSQL", .0.display())]
+    StateInUse(PathBuf),
+    #[error("cannot listen on {address}: {error}")]
+    Listen { address: SocketAddr, error: io::Error },
+    #[error("the database has schema {0}, which a newer gfxfarm wrote; upgrade this controller")]
+    NewerSchema(i64),
+    #[error("cannot bring the database up to date: {0}")]
+    Migration(sqlx::migrate::MigrateError),
+    #[error("the database failed: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("the blob store failed: {0}")]
+    Blobs(#[from] object_store::Error),
+    #[error("stored data cannot be read: {0}")]
+    Damaged(String),
+    #[error(transparent)]
+    Refused(#[from] Refused),
+    #[error("{0}")]
+    TooBig(String),
+    /// The failure of a transaction that several requests were part of.
+    #[error(transparent)]
+    Shared(Arc<Error>),
+    #[error("the controller is shutting down")]
+    Stopped,
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// Whether the mistake is in the options, and not in the machine.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(*self.0, Cause::Setting(_))
+    }
+
+    pub(crate) fn file(path: &Path) -> impl Fn(io::Error) -> Error {
+        move |error| Cause::File { path: path.to_owned(), error }.into()
+    }
+
+    pub(crate) fn damaged(why: impl ToString) -> Error {
+        Cause::Damaged(why.to_string()).into()
+    }
+
+    pub(crate) fn is_disk_full(&self) -> bool {
+        const SQLITE_FULL: &str = "13";
+        const POSTGRES_DISK_FULL: &str = "53100";
+        match &*self.0 {
+            Cause::Shared(error) => error.is_disk_full(),
+            Cause::Database(sqlx::Error::Database(error)) => {
+                matches!(error.code().as_deref(), Some(SQLITE_FULL | POSTGRES_DISK_FULL))
+            }
+            Cause::Blobs(error) => {
+                let causes =
+                    std::iter::successors(Some(error as &dyn std::error::Error), |error| {
+                        error.source()
+                    });
+                let mut kinds =
+                    causes.filter_map(|cause| Some(cause.downcast_ref::<io::Error>()?.kind()));
+                kinds.any(|kind| {
+                    matches!(kind, io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+                })
+            }
+            _ => false,
+        }
+    }
+}
+
+macro_rules! from_cause {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Error {
+            fn from(source: $source) -> Error {
+                Error(Box::new(source.into()))
+            }
+        }
+    )*};
+}
+from_cause!(Cause, Refused, sqlx::Error, object_store::Error);

@@ -1,0 +1,57 @@
+//! The controller's settings.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+const SHORTEST: Duration = Duration::from_millis(100);
+/// An agent waits five minutes for the answer to a poll, which is held for a third of this.
+const LONGEST_LEASE: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// The address to serve on
+    #[arg(long, env = "GFXFARM_LISTEN", default_value_t = Options::default().listen, value_name = "ADDRESS")]
+    pub listen: SocketAddr,
+    /// Where to keep the database, the blobs and the first admin token
+    #[arg(long, env = "GFXFARM_STATE", default_value_os_t = Options::default().state, value_name = "DIR")]
+    pub state: PathBuf,
+    /// A postgres:// URL, in place of SQLite in the state directory
+    #[arg(long, env = "GFXFARM_DATABASE", hide_env_values = true, value_name = "URL")]
+    pub database: Option<String>,
+    /// s3://BUCKET/PREFIX or a directory, in place of blobs/ in the state directory
+    #[arg(long, env = "GFXFARM_BLOBS", value_name = "URL")]
+    pub blobs: Option<String>,
+    /// How long an agent may be silent before its work is taken back
+    #[arg(long, env = "GFXFARM_LEASE_TIME", default_value = "1m", value_parser = lease_time, value_name = "TIME")]
+    pub lease_time: Duration,
+    /// A device's first quarantine; each further one is twice as long
+    #[arg(long, env = "GFXFARM_QUARANTINE_WAIT", default_value = "1m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    pub quarantine_wait: Duration,
+    /// No device will join later, so work that none can take ends at once.
+    #[arg(skip)]
+    pub closed_fleet: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            listen: (Ipv4Addr::LOCALHOST, 7400).into(),
+            state: "gfxfarm-state".into(),
+            database: None,
+            blobs: None,
+            lease_time: Duration::from_secs(60),
+            quarantine_wait: Duration::from_secs(60),
+            closed_fleet: false,
+        }
+    }
+}
+
+fn lease_time(text: &str) -> Result<Duration, String> {
+    let time = humantime::parse_duration(text).map_err(|why| why.to_string())?;
+    (SHORTEST..=LONGEST_LEASE)
+        .contains(&time)
+        .then_some(time)
+        .ok_or_else(|| "give 100ms to 10m".to_owned())
+}

@@ -1,0 +1,169 @@
+//! Which of a task's queued work, if any, a free device should take.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use gfxfarm_jobs::id::{DeviceName, LeaseId};
+use gfxfarm_jobs::wire::{Lease, Work};
+use roaring::RoaringBitmap;
+
+use super::event::{Grant, Purpose, ShardNumber, TaskIndex};
+use super::fleet::{Fleet, Profile};
+use super::judge::{FIRST_RUN, Rerun};
+use super::sizing::{SLOW_PACE, Sizer};
+use super::task::{Demand, LISTING};
+use super::{Run, Time};
+
+/// One task's view of the fleet.
+pub struct Dispatcher<'a> {
+    pub run: &'a Run,
+    pub task: TaskIndex,
+    pub fleet: &'a Fleet,
+    pub now: Time,
+}
+
+/// How little a device is wanted for some work. The least wanted gets it only if no other can.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Reluctance {
+    host_could_not_start: bool,
+    failed_on_host: bool,
+    failed_on_device: bool,
+}
+
+impl Dispatcher<'_> {
+    pub fn offer(&self, device: &DeviceName, profile: &Profile) -> Option<Grant> {
+        if !self.run.plan.admits(self.task, profile) {
+            return None;
+        }
+        let demands = self.run.tasks[self.task].demands();
+        let mut suitable =
+            demands.iter().filter(|demand| self.suits(demand.rerun, device, profile));
+        loop {
+            let Demand { rerun, purpose, cases } = suitable.next()?;
+            let is_alike = |other: &&Demand| {
+                let alike = (other.purpose, other.rerun.attempt, other.rerun.replay);
+                alike == (*purpose, rerun.attempt, rerun.replay) && *other.rerun != FIRST_RUN
+            };
+            let batch = suitable
+                .clone()
+                .filter(is_alike)
+                .fold(cases.clone(), |batch, other| Cow::Owned(&*batch | &*other.cases));
+            let cases = match (purpose, rerun.replay) {
+                (Purpose::Incident(_), _) => batch.into_owned(),
+                (_, Some(shard)) => self.replay(shard, &batch),
+                (_, None) => self.sizer(rerun, device).pick(&batch, **rerun == FIRST_RUN),
+            };
+            if !cases.is_empty() || *purpose == Purpose::Incident(LISTING) {
+                return Some(Grant {
+                    task: self.task,
+                    device: device.clone(),
+                    profile: profile.clone(),
+                    attempt: rerun.attempt,
+                    cases: cases.iter().collect(),
+                    purpose: *purpose,
+                });
+            }
+        }
+    }
+
+    /// Whether the rules let this device run the work at all.
+    pub fn allows(&self, rerun: &Rerun, device: &DeviceName, profile: &Profile) -> bool {
+        self.allows_kind(rerun, profile)
+            && (rerun.confined_to.is_empty() || rerun.confined_to.contains(device))
+    }
+
+    fn allows_kind(&self, rerun: &Rerun, profile: &Profile) -> bool {
+        self.run.plan.admits(self.task, profile)
+            && rerun.pool.as_ref().is_none_or(|pool| *pool == profile.pool)
+            && profile.pool.memory_gib > rerun.above_gib
+    }
+
+    /// The usable devices that may take the work, busy or not.
+    pub fn candidates(&self, rerun: &Rerun) -> impl Iterator<Item = &DeviceName> {
+        let devices = self.groups(rerun).flatten();
+        devices.filter(|device| rerun.confined_to.is_empty() || rerun.confined_to.contains(device))
+    }
+
+    fn groups(&self, rerun: &Rerun) -> impl Iterator<Item = &BTreeSet<DeviceName>> {
+        let is_open = |profile: &Profile| {
+            self.allows_kind(rerun, profile) && !self.run.ledger.has_worn_out(&profile.pool)
+        };
+        self.fleet.usable().filter(move |(profile, _)| is_open(profile)).map(|(_, devices)| devices)
+    }
+
+    fn suits(&self, rerun: &Rerun, device: &DeviceName, profile: &Profile) -> bool {
+        let own = self.reluctance(rerun, device);
+        self.allows(rerun, device, profile)
+            && !self.run.ledger.has_worn_out(&profile.pool)
+            && (own == Reluctance::default()
+                || self.candidates(rerun).all(|other| self.reluctance(rerun, other) >= own))
+    }
+
+    fn reluctance(&self, rerun: &Rerun, device: &DeviceName) -> Reluctance {
+        Reluctance {
+            host_could_not_start: self.run.tasks[self.task].shuns(&device.agent, self.now),
+            failed_on_host: rerun.failed_on.iter().any(|failed| failed.agent == device.agent),
+            failed_on_device: rerun.failed_on.contains(device),
+        }
+    }
+
+    fn sizer(&self, rerun: &Rerun, device: &DeviceName) -> Sizer<'_> {
+        let task = &self.run.tasks[self.task];
+        let forecast = task.listing.as_ref().and_then(|listed| listed.forecast.as_ref());
+        let pace = task.stopwatch.pace(device, forecast);
+        let is_faster = |other: &DeviceName| {
+            task.stopwatch.pace(other, forecast) * SLOW_PACE <= pace
+                && self.reluctance(rerun, other) <= self.reluctance(rerun, device)
+        };
+        Sizer {
+            stopwatch: &task.stopwatch,
+            forecast,
+            crew: self.groups(rerun).map(|devices| devices.len()).sum(),
+            pace,
+            may_decline: pace >= SLOW_PACE && self.candidates(rerun).any(is_faster),
+        }
+    }
+
+    /// What ran in the shard, as far as the last of these cases.
+    fn replay(&self, shard: ShardNumber, suspects: &RoaringBitmap) -> RoaringBitmap {
+        let cases = self.run.ledger.shard(shard).grant.cases.iter();
+        cases.take_while(|&case| Some(case) <= suspects.max()).collect()
+    }
+}
+
+impl Run {
+    /// A shard as its agent is told of it.
+    pub(super) fn lease_of(&self, number: ShardNumber) -> Lease {
+        let grant = &self.ledger.shard(number).grant;
+        let task = &self.tasks[grant.task];
+        let work =
+            match task.listing.as_ref().filter(|_| grant.purpose != Purpose::Incident(LISTING)) {
+                None => Work::List,
+                Some(listed) => {
+                    // A retry gets the full deadline, so that an early stop alone never fails a case.
+                    let forecast = listed.forecast.as_ref().filter(|_| grant.attempt == 1);
+                    let pace = task.stopwatch.pace(&grant.device, forecast).max(1.0);
+                    let usual_ms = forecast.iter().flat_map(|forecast| {
+                        grant.cases.iter().map(|case| {
+                            forecast
+                                .usual(case)
+                                .map_or(0, |usual| (usual * pace * 1e3).ceil() as u32)
+                        })
+                    });
+                    Work::Run {
+                        listing: listed.digest,
+                        cases: grant.cases.clone(),
+                        usual_ms: usual_ms.collect(),
+                    }
+                }
+            };
+        Lease {
+            id: LeaseId { run: self.id.clone(), number },
+            job: self.plan.job,
+            choice: self.plan.tasks[grant.task].choice.clone(),
+            build: self.plan.target_of(grant.task).build.clone(),
+            attempt: grant.attempt,
+            work,
+        }
+    }
+}

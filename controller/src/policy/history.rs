@@ -1,0 +1,153 @@
+//! Durations carried from one run of a task to the next.
+
+use std::collections::{BTreeMap, HashMap};
+
+use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::id::DeviceName;
+use gfxfarm_jobs::result::{CaseIndex, Outcome};
+use serde::{Deserialize, Serialize};
+
+use super::Run;
+use super::sizing::SLOW_PACE;
+
+/// Programs report whole milliseconds, and nothing takes no time at all.
+pub const SHORTEST_SECONDS: f32 = 1e-5;
+/// A case is worth placing by itself from this part of its suite's time.
+const HEAVY_SHARE: f64 = 1.0 / 2000.0;
+/// With no earlier run to compare with, fewer cases than this show their own spread, not a pace.
+const CASES_FOR_A_PACE: u32 = 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct History {
+    pub listing: Digest,
+    /// For each of the listing's cases, on a usual device; 0 if it has never passed.
+    seconds: Vec<f32>,
+    slow: BTreeMap<DeviceName, f32>,
+}
+
+/// A [`History`] matched to a new listing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Forecast {
+    seconds: Vec<f32>,
+    /// For the cases that have no duration.
+    mean: f32,
+    slow: BTreeMap<DeviceName, f32>,
+    /// The heavy cases, longest first, and then the rest by name, since a run of names is cheap to select.
+    pub(super) order: Vec<CaseIndex>,
+}
+
+impl History {
+    /// `earlier` holds the names of [`History::listing`].
+    pub fn forecast(self, earlier: &[String], names: &[String]) -> Option<Forecast> {
+        let seconds = if earlier == names {
+            self.seconds
+        } else {
+            let by_name: HashMap<_, _> = earlier.iter().zip(self.seconds).collect();
+            names.iter().map(|name| by_name.get(name).copied().unwrap_or(0.0)).collect()
+        };
+        let known = seconds.iter().filter(|&&seconds| seconds > 0.0).count();
+        let total: f64 = seconds.iter().copied().map(f64::from).sum();
+        if known == 0 || seconds.len() != names.len() {
+            return None;
+        }
+        let weight = |case: CaseIndex| {
+            Some(seconds[case as usize]).filter(|&own| f64::from(own) >= total * HEAVY_SHARE)
+        };
+        let mut order = Vec::from_iter(0..names.len() as CaseIndex);
+        order.sort_by(|&a, &b| {
+            let by_weight = weight(b).unwrap_or(0.0).total_cmp(&weight(a).unwrap_or(0.0));
+            by_weight.then_with(|| names[a as usize].cmp(&names[b as usize]))
+        });
+        Some(Forecast { mean: (total / known as f64) as f32, seconds, slow: self.slow, order })
+    }
+}
+
+impl Forecast {
+    pub(super) fn usual(&self, case: CaseIndex) -> Option<f64> {
+        self.seconds
+            .get(case as usize)
+            .filter(|&&seconds| seconds > 0.0)
+            .map(|&seconds| seconds.into())
+    }
+
+    pub(super) fn seconds(&self, case: CaseIndex) -> f64 {
+        self.usual(case).unwrap_or(self.mean.into())
+    }
+
+    pub(super) fn pace(&self, device: &DeviceName) -> f64 {
+        self.slow.get(device).map_or(1.0, |&pace| pace.into())
+    }
+}
+
+impl Run {
+    /// What each task's passes teach, under its [`Plan::history_key`](super::Plan::history_key).
+    pub fn histories(&self) -> impl Iterator<Item = (String, History)> {
+        self.tasks.iter().enumerate().filter(|(_, task)| task.cases.has_pass).filter_map(
+            |(index, task)| {
+                let listed = task.listing.as_ref()?;
+                let usual =
+                    |case| listed.forecast.as_ref().and_then(|forecast| forecast.usual(case));
+                let pass = |case| {
+                    let pass = task
+                        .cases
+                        .attempts(case)
+                        .iter()
+                        .find(|it| it.execution.outcome == Outcome::Passed)?;
+                    let seconds = f64::from(pass.execution.seconds.max(SHORTEST_SECONDS));
+                    Some((&self.ledger.shard(pass.shard).grant.device, seconds))
+                };
+                let ratios =
+                    (0..listed.cases).filter_map(|case| match (pass(case)?, &listed.forecast) {
+                        ((device, seconds), Some(_)) => Some((device, seconds / usual(case)?)),
+                        (pass, None) => Some(pass),
+                    });
+                let paces =
+                    paces(ratios, if listed.forecast.is_some() { 1 } else { CASES_FOR_A_PACE });
+                let seconds = (0..listed.cases).map(|case| {
+                    let now = pass(case)
+                        .map(|(device, seconds)| seconds / paces.get(device).unwrap_or(&1.0));
+                    // Quick to rise and slow to fall, since a case is stopped for exceeding it.
+                    let blended =
+                        now.zip(usual(case)).map(|(now, usual)| now.max(now.midpoint(usual)));
+                    round(blended.or(now).or(usual(case)).unwrap_or(0.0))
+                });
+                let slow =
+                    paces.iter().map(|(&device, &pace)| (device.clone(), pace as f32)).collect();
+                Some((
+                    self.plan.history_key(index),
+                    History { listing: listed.digest, seconds: seconds.collect(), slow },
+                ))
+            },
+        )
+    }
+}
+
+/// The slow devices, each against the median one. Geometric means keep one long case from deciding.
+fn paces<'a>(
+    ratios: impl Iterator<Item = (&'a DeviceName, f64)>,
+    fewest: u32,
+) -> BTreeMap<&'a DeviceName, f64> {
+    let mut logs: BTreeMap<_, (f64, u32)> = BTreeMap::new();
+    for (device, ratio) in ratios {
+        let (sum, count) = logs.entry(device).or_default();
+        (*sum, *count) = (*sum + ratio.ln(), *count + 1);
+    }
+    let enough = logs.into_iter().filter(|(_, (_, count))| *count >= fewest);
+    let mut means = Vec::from_iter(
+        enough.map(|(device, (sum, count))| (device, (sum / f64::from(count)).exp())),
+    );
+    means.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let Some(&(_, median)) = means.get(means.len().saturating_sub(1) / 2) else {
+        return BTreeMap::new();
+    };
+    means
+        .into_iter()
+        .map(|(device, mean)| (device, mean / median))
+        .filter(|&(_, pace)| pace >= SLOW_PACE)
+        .collect()
+}
+
+/// To within 1%, which packs far smaller than noise does.
+fn round(seconds: f64) -> f32 {
+    f32::from_bits((seconds as f32).to_bits() & !0xffff)
+}

@@ -1,0 +1,31 @@
+//! Every decision, as plain functions over plain data: what to run where, what a result means and
+//! who is to blame. Nothing here does I/O or reads a clock.
+
+mod agents;
+mod cases;
+mod dispatch;
+mod event;
+mod farm;
+mod fleet;
+mod history;
+mod judge;
+mod ledger;
+mod outlier;
+mod plan;
+mod report;
+mod run;
+mod sizing;
+mod task;
+mod time;
+mod verdict;
+mod waiting;
+
+pub use self::event::{Entry, Listed};
+pub use self::farm::{Changes, Farm, Refused, Settings};
+pub use self::fleet::{Caller, DeviceAction};
+pub use self::history::{Forecast, History};
+pub use self::plan::{Build, Plan};
+pub use self::report::{Listings, News};
+pub use self::run::Run;
+pub use self::time::Time;
+pub use self::verdict::PoolRecord;

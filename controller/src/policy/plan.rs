@@ -1,0 +1,319 @@
+//! Turns a job into targets and tasks, once, from the devices that the farm has at submission.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use gfxfarm_jobs::blob::{Digest, Tree};
+use gfxfarm_jobs::inspect::Inventory;
+use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Job, JobError, JobSource, Outline, Retry, Suite, Vars};
+use gfxfarm_jobs::report::origin;
+use gfxfarm_jobs::suite::Placement;
+use gfxfarm_jobs::target::{Pool, Target};
+use gfxfarm_jobs::text::list;
+use gfxfarm_jobs::wire::Choice;
+use serde::{Deserialize, Serialize};
+
+use super::event::TaskIndex;
+use super::fleet::Profile;
+
+pub struct Build {
+    pub tree: Tree,
+    pub inventory: Option<Inventory>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub name: String,
+    pub job: Digest,
+    pub files: Option<Tree>,
+    /// The `--set` values.
+    pub set: Vars,
+    pub priority: i8,
+    pub drill: bool,
+    pub retry: Retry,
+    pub deadline: Duration,
+    pub targets: Vec<TargetPlan>,
+    /// Each comes after those that it needs.
+    pub tasks: Vec<TaskPlan>,
+    /// The job is for whatever the farm has, and it has nothing.
+    pub lacks_targets: bool,
+    /// What the job names and this run leaves out.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TargetPlan {
+    pub devices: Target,
+    pub required: bool,
+    pub build: Option<Tree>,
+    /// The position among the job's `targets` that it came from.
+    entry: usize,
+}
+
+/// One part of one suite's variant on one target: a listing and its cases.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskPlan {
+    /// A position in [`Plan::targets`].
+    pub target: usize,
+    pub choice: Choice,
+    pub pool: Option<Pool>,
+    /// The suite's own `targets`, one of which must admit a device as well.
+    pub narrowed: Vec<Target>,
+    pub needs: Vec<TaskIndex>,
+    pub queue_deadline: Duration,
+    pub retry_whole_shard: bool,
+    /// The memory class of the largest device that could run it.
+    pub largest_gib: u64,
+    /// What the suite requires and the build does not have.
+    pub lacks: Option<String>,
+}
+
+impl Plan {
+    /// `builds` has one item for each of the job's targets.
+    pub fn new(
+        job: &Job,
+        digest: Digest,
+        source: &JobSource,
+        builds: &[Option<Build>],
+        devices: &BTreeSet<Profile>,
+    ) -> Result<Plan, JobError> {
+        let mut plan = Plan {
+            name: job.name.clone(),
+            job: digest,
+            files: source.files.clone(),
+            set: source.set.clone(),
+            priority: job.priority,
+            drill: false,
+            retry: job.retry,
+            deadline: job.timeouts.run,
+            targets: Vec::new(),
+            tasks: Vec::new(),
+            lacks_targets: false,
+            notes: Vec::new(),
+        };
+        let planner = Planner { job, builds, devices };
+        let targets = planner.targets(&mut plan.notes);
+        for outline in in_order_of_need(&job.suites) {
+            for variant in outline.variants() {
+                planner.add_tasks(&mut plan, outline, variant, &targets)?;
+            }
+            if !plan.tasks.iter().any(|task| task.choice.suite == outline.name) {
+                plan.notes.push(format!(
+                    "the suite {} applies to none of the run's targets",
+                    outline.name
+                ));
+            }
+        }
+        Ok(plan)
+    }
+
+    pub fn admits(&self, task: TaskIndex, device: &Profile) -> bool {
+        let task = &self.tasks[task];
+        device.is_in(&self.targets[task.target].devices)
+            && task.narrowed.iter().any(|target| device.is_in(target))
+            && task.pool.as_ref().is_none_or(|pool| *pool == device.pool)
+    }
+
+    pub fn target_of(&self, task: TaskIndex) -> &TargetPlan {
+        &self.targets[self.tasks[task].target]
+    }
+
+    /// `databases/library on gfx1201:64/linux (16 GiB)`.
+    pub fn describe(&self, task: TaskIndex) -> String {
+        let TaskPlan { choice, pool, .. } = &self.tasks[task];
+        let place =
+            pool.as_ref().map_or_else(|| self.target_of(task).devices.to_string(), Pool::to_string);
+        let suite = match choice.part.as_str() {
+            "" => choice.suite.clone(),
+            part => format!("{}/{part}", choice.suite),
+        };
+        origin(&suite, choice.variant.as_deref(), &place)
+    }
+
+    /// What a task has in common with those of other runs whose durations say something about it.
+    pub fn history_key(&self, task: TaskIndex) -> String {
+        format!("{}: {}", self.name, self.describe(task))
+    }
+
+    /// Adds the target if no task has needed it yet.
+    fn position_of(&mut self, target: &TargetPlan) -> usize {
+        let same =
+            |other: &TargetPlan| other.devices == target.devices && other.build == target.build;
+        let position = self.targets.iter().position(same).unwrap_or_else(|| {
+            self.targets.push(target.clone());
+            self.targets.len() - 1
+        });
+        self.targets[position].required |= target.required;
+        position
+    }
+}
+
+struct Planner<'a> {
+    job: &'a Job,
+    builds: &'a [Option<Build>],
+    devices: &'a BTreeSet<Profile>,
+}
+
+impl Planner<'_> {
+    fn target(&self, entry: usize, devices: Target, required: bool) -> TargetPlan {
+        let build = self.builds[entry].as_ref().map(|build| build.tree.clone());
+        TargetPlan { devices, required, build, entry }
+    }
+
+    /// One for each architecture and OS that an entry finds. An entry that finds none stays as it
+    /// is, so that its work waits and is missed.
+    fn targets(&self, notes: &mut Vec<String>) -> Vec<TargetPlan> {
+        let mut entries: Vec<_> = self.job.targets.iter().enumerate().collect();
+        // Where two entries find the same target, the one that names it more exactly has it.
+        entries.sort_by_key(|(_, entry)| {
+            let arch = entry.target.arch.as_ref();
+            (arch.is_none(), arch.is_some_and(|arch| arch.is_family()), entry.target.os.is_none())
+        });
+        let mut targets: Vec<TargetPlan> = Vec::new();
+        for (index, entry) in entries {
+            let mut found = BTreeMap::new();
+            for device in self.devices.iter().filter(|device| device.is_in(&entry.target)) {
+                *found.entry((&device.pool.arch, device.pool.os)).or_default() |=
+                    device.volunteer.is_none();
+            }
+            if found.is_empty() && entry.target != Target::default() {
+                targets.push(self.target(index, entry.target.clone(), entry.required));
+            }
+            let any_in_lab = found.values().any(|&in_lab| in_lab);
+            for (&(arch, os), &in_lab) in &found {
+                let devices =
+                    Target { arch: arch.parse().ok(), os: Some(os), ..entry.target.clone() };
+                // A volunteer's joining must not give a nightly a new way to be held up.
+                let asked_for = in_lab || !any_in_lab || entry.target.arch == devices.arch;
+                if !targets.iter().any(|other| other.devices.to_string() == devices.to_string()) {
+                    targets.push(self.target(index, devices, entry.required && asked_for));
+                }
+            }
+            if let Some(family) = entry.target.arch.as_ref().filter(|_| !found.is_empty()) {
+                let is_absent = |member: &&str| !found.keys().any(|(arch, _)| arch == member);
+                let absent = list(family.known_members().filter(is_absent));
+                notes.extend(
+                    (!absent.is_empty()).then(|| format!("of {family}, the farm has no {absent}")),
+                );
+            }
+        }
+        targets.sort_by_key(|target| target.entry);
+        targets
+    }
+
+    fn add_tasks(
+        &self,
+        plan: &mut Plan,
+        outline: &Outline,
+        variant: Option<&str>,
+        targets: &[TargetPlan],
+    ) -> Result<(), JobError> {
+        let mut checked_builds = Vec::new();
+        for (index, entry) in self.job.targets.iter().enumerate() {
+            if !outline.applies_to(&entry.target) {
+                continue;
+            }
+            let suite = self.job.resolve(outline, entry, variant, BUILD_PLACEHOLDER)?;
+            for part in &suite.parts {
+                plan.drill |= part.kind.is_drill();
+                let choice = Choice {
+                    entry: index,
+                    suite: outline.name.clone(),
+                    variant: variant.map(str::to_owned),
+                    part: part.name.to_owned(),
+                };
+                if part.placement == Placement::Once {
+                    let target =
+                        plan.position_of(&self.target(index, Target::default(), entry.required));
+                    if !checked_builds.contains(&(part.name, target)) {
+                        checked_builds.push((part.name, target));
+                        let narrowed = vec![Target::default()];
+                        let task =
+                            TaskPlan { narrowed, ..task(plan, outline, &suite, choice, target) };
+                        plan.tasks.push(task);
+                    }
+                    continue;
+                }
+                plan.lacks_targets |= targets.is_empty();
+                for target in
+                    targets.iter().filter(|it| it.entry == index && outline.applies_to(&it.devices))
+                {
+                    let position = plan.position_of(target);
+                    let task = task(plan, outline, &suite, choice.clone(), position);
+                    plan.tasks.extend(self.place(task, &suite, target, part.placement));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn place(
+        &self,
+        task: TaskPlan,
+        suite: &Suite,
+        target: &TargetPlan,
+        placement: Placement,
+    ) -> Vec<TaskPlan> {
+        let admitted = self.devices.iter().filter(|device| {
+            device.is_in(&target.devices) && task.narrowed.iter().any(|target| device.is_in(target))
+        });
+        let pools = Vec::from_iter(admitted.map(|device| &device.pool).collect::<BTreeSet<_>>());
+        let over = |pools: &[&Pool], pool| TaskPlan {
+            pool,
+            largest_gib: pools.iter().map(|pool| pool.memory_gib).max().unwrap_or(0),
+            lacks: self.lacks(suite, target, pools),
+            ..task.clone()
+        };
+        if placement == Placement::EachPool && !pools.is_empty() {
+            pools.iter().map(|&pool| over(&[pool], Some(pool.clone()))).collect()
+        } else {
+            vec![over(&pools, None)]
+        }
+    }
+
+    fn lacks(&self, suite: &Suite, target: &TargetPlan, pools: &[&Pool]) -> Option<String> {
+        let inventory = self.builds[target.entry].as_ref()?.inventory.as_ref()?;
+        let Target { arch, compute_units, os, .. } = &target.devices;
+        let arch = arch.as_ref().filter(|arch| !arch.is_family())?;
+        let sizes = pools.iter().map(|pool| Some(pool.compute_units));
+        sizes.chain(pools.is_empty().then_some(*compute_units)).find_map(|units| {
+            let lacks = |&requirement| inventory.lacks(requirement, arch.as_str(), units, *os);
+            suite.require.iter().find_map(lacks)
+        })
+    }
+}
+
+fn task(plan: &Plan, outline: &Outline, suite: &Suite, choice: Choice, target: usize) -> TaskPlan {
+    let is_needed = |other: &TaskPlan| {
+        let theirs = &plan.targets[other.target];
+        let checks_our_build =
+            theirs.devices == Target::default() && theirs.build == plan.targets[target].build;
+        outline.needs.contains(&other.choice.suite) && (other.target == target || checks_our_build)
+    };
+    TaskPlan {
+        target,
+        choice,
+        pool: None,
+        narrowed: outline.targets.clone(),
+        needs: (0..plan.tasks.len()).filter(|&other| is_needed(&plan.tasks[other])).collect(),
+        queue_deadline: suite.timeouts.queue,
+        retry_whole_shard: suite.retry_whole_shard,
+        largest_gib: 0,
+        lacks: None,
+    }
+}
+
+/// The job has been checked for cycles, so each suite finds its place.
+fn in_order_of_need(suites: &[Outline]) -> Vec<&Outline> {
+    let mut ordered: Vec<&Outline> = Vec::new();
+    loop {
+        let is_placed = |name: &String| ordered.iter().any(|suite| suite.name == *name);
+        match suites
+            .iter()
+            .find(|suite| !is_placed(&suite.name) && suite.needs.iter().all(is_placed))
+        {
+            Some(next) => ordered.push(next),
+            None => return ordered,
+        }
+    }
+}

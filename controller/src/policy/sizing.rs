@@ -1,0 +1,170 @@
+//! Which cases make the next shard. Shards are sized by time: large enough that start-up stays a
+//! small share, and smaller toward the end, so that fast and slow devices finish together.
+
+use std::collections::BTreeMap;
+
+use gfxfarm_jobs::id::DeviceName;
+use gfxfarm_jobs::result::{CaseIndex, Outcome};
+use gfxfarm_jobs::wire::Execution;
+use roaring::RoaringBitmap;
+
+use super::history::SHORTEST_SECONDS;
+use super::task::SCOUTS;
+use super::{Forecast, Listed};
+
+/// A shard takes at most this part of a device's fair share of what is left.
+const SHARE_PARTS: f64 = 3.0;
+/// A shard should last this many start-ups.
+const STARTUPS_PER_SHARD: f64 = 10.0;
+/// Beyond this a shard holds up late joiners and more urgent runs.
+const LONGEST_SHARD_SECONDS: f64 = 300.0;
+/// With no duration known, each device first takes at most this part of its share.
+const FIRST_SHARD_PARTS: f64 = 4.0;
+/// A device counts as slow from this multiple of the usual time.
+pub const SLOW_PACE: f64 = 1.5;
+/// What a lease costs beyond its program's start-up.
+const LEASE_SECONDS: f64 = 0.02;
+
+/// The times that a task has seen so far.
+#[derive(Default)]
+pub struct Stopwatch {
+    startup: Mean,
+    case: Mean,
+    /// The forecast for all cases without an attempt.
+    unfinished_seconds: f64,
+    /// The seconds that each device took, and the seconds forecast for the same cases.
+    paces: BTreeMap<DeviceName, (f64, f64)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Mean {
+    sum: f64,
+    count: u32,
+}
+
+impl Mean {
+    fn add(&mut self, seconds: f32) {
+        (self.sum, self.count) =
+            (self.sum + f64::from(seconds.max(SHORTEST_SECONDS)), self.count + 1);
+    }
+
+    fn get(self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum / f64::from(self.count))
+    }
+}
+
+impl Stopwatch {
+    pub fn expect(&mut self, listed: &Listed) {
+        let forecasts = listed
+            .forecast
+            .iter()
+            .flat_map(|forecast| (0..listed.cases).map(|case| forecast.seconds(case)));
+        self.unfinished_seconds = forecasts.sum();
+    }
+
+    pub fn note_startup(&mut self, seconds: Option<f32>) {
+        seconds.inspect(|&seconds| self.startup.add(seconds));
+    }
+
+    /// For a case's first attempt.
+    pub fn note(
+        &mut self,
+        device: &DeviceName,
+        case: CaseIndex,
+        execution: &Execution,
+        listed: Option<&Listed>,
+    ) {
+        if matches!(execution.outcome, Outcome::Passed | Outcome::Failed | Outcome::Skipped) {
+            self.case.add(execution.seconds);
+        }
+        let Some(forecast) = listed.and_then(|listed| listed.forecast.as_ref()) else { return };
+        self.unfinished_seconds -= forecast.seconds(case);
+        if let Some(usual) = forecast.usual(case).filter(|_| execution.outcome == Outcome::Passed) {
+            let (took, expected) = match self.paces.get_mut(device) {
+                Some(sums) => sums,
+                None => self.paces.entry(device.clone()).or_default(),
+            };
+            *took += f64::from(execution.seconds.max(SHORTEST_SECONDS));
+            *expected += usual;
+        }
+    }
+
+    /// How many times longer than forecast the device takes: as in this run, else as in earlier ones.
+    pub fn pace(&self, device: &DeviceName, forecast: Option<&Forecast>) -> f64 {
+        match self.paces.get(device) {
+            Some((took, expected)) => took / expected,
+            None => forecast.map_or(1.0, |forecast| forecast.pace(device)),
+        }
+    }
+}
+
+pub struct Sizer<'a> {
+    pub stopwatch: &'a Stopwatch,
+    pub forecast: Option<&'a Forecast>,
+    /// The usable devices that could share the work.
+    pub crew: usize,
+    pub pace: f64,
+    /// Whether a faster device could take what would keep this one busy past the end.
+    pub may_decline: bool,
+}
+
+impl Sizer<'_> {
+    /// Empty if the device had better leave them all to others.
+    pub fn pick(&self, queue: &RoaringBitmap, is_fresh: bool) -> RoaringBitmap {
+        let (cases, crew) = (queue.len() as f64, self.crew.max(1) as f64);
+        let wanted = match (self.forecast, self.stopwatch.case.get()) {
+            (Some(forecast), _) => return self.longest_first(queue, forecast, crew),
+            (None, Some(mean)) => self.budget(cases * mean / crew) / mean,
+            (None, None) => cases / (FIRST_SHARD_PARTS * crew.max(2.0)),
+        };
+        let most = (wanted * std::f64::consts::SQRT_2).max(1.0) as usize;
+        let is_strided = is_fresh && queue.len() > u64::from(SCOUTS).max(most as u64);
+        is_strided
+            .then(|| stride(queue, most))
+            .flatten()
+            .unwrap_or_else(|| queue.iter().take(most).collect())
+    }
+
+    /// The seconds that a shard should take, given each device's share of what is queued.
+    fn budget(&self, share: f64) -> f64 {
+        let startup = self.stopwatch.startup.get().unwrap_or(0.0) + LEASE_SECONDS;
+        let worthwhile = (STARTUPS_PER_SHARD * startup).min(share).max(startup);
+        (share / SHARE_PARTS).min(LONGEST_SHARD_SECONDS).max(worthwhile)
+    }
+
+    fn longest_first(
+        &self,
+        queue: &RoaringBitmap,
+        forecast: &Forecast,
+        crew: f64,
+    ) -> RoaringBitmap {
+        let queued: f64 = queue.iter().map(|case| forecast.seconds(case)).sum();
+        let mut left = self.budget(queued / crew);
+        let time_to_end = (self.stopwatch.unfinished_seconds / crew).max(left);
+        let mut picked = RoaringBitmap::new();
+        for case in forecast.order.iter().copied().filter(|&case| queue.contains(case)) {
+            let seconds = forecast.seconds(case) * self.pace;
+            if self.may_decline && seconds > time_to_end {
+                continue;
+            }
+            if seconds > left && !picked.is_empty() {
+                break;
+            }
+            picked.insert(case);
+            left -= seconds;
+        }
+        picked
+    }
+}
+
+/// Every 2ⁿ-th case from the first that is queued. Test programs select those cheaply, a slow
+/// stretch of the listing is shared out, and what is left is made of strides again.
+fn stride(queue: &RoaringBitmap, most: usize) -> Option<RoaringBitmap> {
+    let cases = queue.min()?..queue.max()? + 1;
+    let mut strides = (1..u32::BITS).map(|power| cases.clone().step_by(1 << power));
+    let stride = strides.find(|stride| {
+        let mut holes = stride.clone().filter(|&case| !queue.contains(case));
+        stride.len() <= most && holes.nth(SCOUTS as usize).is_none()
+    })?;
+    Some(stride.filter(|&case| queue.contains(case)).collect())
+}

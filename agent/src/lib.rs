@@ -1,3 +1,31 @@
 //! The gfxfarm agent: runs shards on the devices of one host.
+//!
+//! The link to the controller is asynchronous. Each device has a plain thread, its worker, and
+//! everything that touches a GPU is a child process of that thread.
 
+mod agent;
+mod cache;
 pub mod client;
+mod devices;
+mod disk;
+mod doctor;
+mod environment;
+mod error;
+mod health;
+mod host;
+mod internal;
+mod link;
+mod options;
+mod platform;
+mod process;
+mod shard;
+mod state;
+mod watch;
+mod worker;
+
+pub use self::agent::Agent;
+pub use self::devices::gpus;
+pub use self::doctor::{Diagnosis, doctor};
+pub use self::error::Error;
+pub use self::internal::internal;
+pub use self::options::{DeviceOptions, Options};

@@ -1,0 +1,151 @@
+//! Puts an agent together, and takes it down in order.
+
+use std::sync::Arc;
+
+use gfxfarm_jobs::device::{DeviceInfo, Os};
+use gfxfarm_jobs::id::AgentName;
+use gfxfarm_jobs::wire::{Condition, PROTOCOL, Poll};
+use tokio::runtime::Handle;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use crate::cache::Cache;
+use crate::client::Client;
+use crate::devices::{self, Device, Discovery};
+use crate::health::Health;
+use crate::host::{Host, Station};
+use crate::link::{Board, Link, Spool};
+use crate::shard::Supplies;
+use crate::state::State;
+use crate::worker::Worker;
+use crate::{Error, Options};
+
+pub struct Agent {
+    options: Options,
+    name: AgentName,
+    client: Client,
+    state: State,
+    host: Arc<Host>,
+    devices: Vec<Device>,
+}
+
+impl Agent {
+    /// Locks the state directory and finds the devices. It does not call the controller yet.
+    pub async fn start(options: Options, token: String) -> Result<Agent, Error> {
+        spawn_blocking(move || {
+            let client = Client::new(&options.controller, &token)?;
+            let name = match &options.name {
+                Some(name) => name.clone(),
+                None => sysinfo::System::host_name()
+                    .unwrap_or_default()
+                    .parse()
+                    .map_err(Error::BadHostName)?,
+            };
+            let discovery = match options.cpu {
+                true => Discovery { devices: vec![Device::cpu()], left_out: Vec::new() },
+                false => devices::discover(&options.devices)?,
+            };
+            let host = Host::new(name.as_str(), &options.pass_env, &options.devices, &discovery)?;
+            discovery.left_out.iter().for_each(|why| info!("leaving out {why}"));
+            if discovery.devices.is_empty() {
+                return Err(Error::NoGpu);
+            }
+            let state = State::open(&options.state)?;
+            Ok(Agent { options, name, client, state, host, devices: discovery.devices })
+        })
+        .await?
+    }
+
+    pub fn devices(&self) -> Vec<DeviceInfo> {
+        self.devices.iter().map(|device| device.info.clone()).collect()
+    }
+
+    /// Works until `stop` or until the controller refuses this agent. Either way it then ends its
+    /// children and gives their work back.
+    pub async fn serve(self, stop: CancellationToken) -> Result<(), Error> {
+        let Agent { options, name, client, state, host, devices } = self;
+        let (runtime, shutdown) = (Handle::current(), stop.child_token());
+        // Should this future be dropped, the workers still stop.
+        let _stop_workers = shutdown.clone().drop_guard();
+        let board = Board::new(shutdown.clone());
+        let cache =
+            Cache::new(state.cache(), options.cache_size.0, client.clone(), runtime.clone());
+        let spool = Spool {
+            directory: state.spool(),
+            client: client.clone(),
+            runtime: runtime.clone(),
+            shutdown: shutdown.clone(),
+        };
+        // Those of a device that has since vanished stay here, and are sent all the same.
+        let mut unsent = spool.recover();
+
+        let mut ready = Vec::new();
+        for device in devices {
+            let id = device.info.id.clone();
+            info!(
+                "{name}/{id} is a {} with {} compute units",
+                device.info.arch, device.info.compute_units
+            );
+            let own: Vec<_> = unsent.extract_if(.., |delivery| delivery.device == id).collect();
+            let condition = match own.first() {
+                Some(delivery) => Condition::Busy { lease: delivery.lease.clone(), stopping: true },
+                None => Condition::Probing,
+            };
+            let (slot, errands) = board.add(device.info.clone(), condition);
+            let station = Arc::new(Station::new(&host, device, &state.owner()));
+            let worker = Worker {
+                health: Health::new(
+                    Arc::clone(&station),
+                    &cache,
+                    state.known_good(&id),
+                    shutdown.clone(),
+                ),
+                supplies: Supplies::new(
+                    Arc::clone(&cache),
+                    client.clone(),
+                    runtime.clone(),
+                    state.work(&id),
+                ),
+                station,
+                spool: spool.clone(),
+                slot,
+                errands,
+                state: state.root.clone(),
+                pause: None,
+            };
+            ready.push((worker, own));
+        }
+        // None starts before all hold their known-good builds, which one might otherwise evict.
+        let mut workers = JoinSet::new();
+        for (worker, unsent) in ready {
+            workers.spawn_blocking(|| worker.run(unsent));
+        }
+
+        let poll = Poll {
+            protocol: PROTOCOL,
+            agent: name,
+            identity: state.identity,
+            instance: rand::random(),
+            turn: 0,
+            os: Os::HOST,
+            labels: options.labels,
+            devices: Vec::new(),
+            leaving: false,
+        };
+        let mut link = Link { client, board: board.clone(), poll };
+        let mut result = tokio::select! {
+            () = shutdown.cancelled() => Ok(()),
+            refusal = link.run() => Err(refusal.into()),
+            Some(ended) = workers.join_next() => ended.map_err(Error::from),
+        };
+        board.shut_down();
+        while let Some(ended) = workers.join_next().await {
+            result = result.and(ended.map_err(Error::from));
+        }
+        if !matches!(result, Err(Error::Controller(_))) {
+            link.leave().await;
+        }
+        result
+    }
+}

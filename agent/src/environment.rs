@@ -1,0 +1,121 @@
+//! The clean environment that children get.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use gfxfarm_jobs::suite::Command;
+
+use crate::devices::{Device, PIN_VARIABLES};
+use crate::options::TOKEN_VARIABLE;
+use crate::platform::{BASIC_VARIABLES, LIBRARY_DIRECTORY, LIBRARY_VARIABLE};
+use crate::{DeviceOptions, Error};
+
+pub type Variables = BTreeMap<String, String>;
+
+pub fn inherited<S: AsRef<str>>(
+    names: impl IntoIterator<Item = S>,
+) -> impl Iterator<Item = (String, String)> {
+    names.into_iter().filter_map(|name| Some((name.as_ref().into(), env::var(name.as_ref()).ok()?)))
+}
+
+pub fn basics() -> impl Iterator<Item = (String, String)> {
+    inherited(BASIC_VARIABLES)
+}
+
+/// What is the same for all of an agent's children.
+pub struct Environment {
+    agent: String,
+    passed: Variables,
+    pub rocm: Option<PathBuf>,
+}
+
+impl Environment {
+    pub fn new(agent: &str, pass: &[String], options: &DeviceOptions) -> Result<Self, Error> {
+        if pass.iter().any(|name| name.eq_ignore_ascii_case(TOKEN_VARIABLE)) {
+            return Err(Error::BadOption {
+                flag: "--pass-env",
+                why: "tests never get the token".into(),
+            });
+        }
+        if let Some(name) = pass.iter().find(|name| name.is_empty() || name.contains('=')) {
+            let why = format!("`{name}` is not the name of a variable");
+            return Err(Error::BadOption { flag: "--pass-env", why });
+        }
+        let rocm = match &options.rocm {
+            Some(path) => {
+                let absolute = fs::read_dir(path).and_then(|_| std::path::absolute(path));
+                Some(absolute.map_err(Error::bad_path("--rocm", path))?)
+            }
+            None => {
+                let usual = env::var_os("ROCM_PATH").map(PathBuf::from);
+                usual.into_iter().chain(["/opt/rocm".into()]).find(|path| path.is_dir())
+            }
+        };
+        Ok(Environment { agent: agent.to_owned(), passed: inherited(pass).collect(), rocm })
+    }
+
+    /// The variables for a child on `device`, with `build` found before anything of the host's.
+    pub fn of(&self, device: &Device, build: Option<&Path>) -> Variables {
+        let mut variables: Variables = basics().chain(self.passed.clone()).collect();
+        // A build of test programs alone runs on the host's ROCm.
+        let rocm = build.filter(|build| has_hip(build)).or(self.rocm.as_deref()).or(build);
+        if let Some(rocm) = rocm {
+            variables.insert("ROCM_PATH".into(), rocm.to_string_lossy().into_owned());
+        }
+        if let Some(build) = build {
+            prepend(&mut variables, "PATH", build.join("bin"));
+            prepend(&mut variables, LIBRARY_VARIABLE, build.join(LIBRARY_DIRECTORY));
+        }
+        variables.insert("GFXFARM_AGENT".into(), self.agent.clone());
+        variables.insert("GFXFARM_DEVICE".into(), device.info.id.clone());
+        pin(&mut variables, device);
+        variables
+    }
+
+    /// The same without the values of `--pass-env`, which may be secrets.
+    pub fn for_the_log(&self, variables: &Variables) -> Variables {
+        let mut variables = variables.clone();
+        variables.retain(|name, _| !self.passed.contains_key(name));
+        variables
+    }
+}
+
+/// Lays a command's own variables over a shard's.
+pub fn of_command(shard: &Variables, command: &Command, device: &Device) -> Variables {
+    let mut variables = shard.clone();
+    for (name, value) in &command.env {
+        match value {
+            Some(value) => variables.insert(name.clone(), value.clone()),
+            None => variables.remove(name),
+        };
+    }
+    pin(&mut variables, device);
+    variables
+}
+
+/// No job can move itself to a device that it was not given.
+pub fn pin(variables: &mut Variables, device: &Device) {
+    variables.retain(|name, _| !PIN_VARIABLES.contains(&name.as_str()));
+    variables.extend(device.pin.iter().map(|(name, value)| ((*name).to_owned(), value.clone())));
+}
+
+pub fn is_gpu_runtime(library: &Path) -> bool {
+    let name = library.file_name().unwrap_or_default().to_string_lossy();
+    ["libamdhip64.so", "amdhip64", "libcuda.so", "nvcuda.dll"].iter().any(|it| name.starts_with(it))
+}
+
+pub fn has_hip(tree: &Path) -> bool {
+    let libraries = fs::read_dir(tree.join(LIBRARY_DIRECTORY)).into_iter().flatten().flatten();
+    libraries.into_iter().any(|library| is_gpu_runtime(&library.path()))
+}
+
+fn prepend(variables: &mut Variables, name: &str, directory: PathBuf) {
+    let rest = variables.get(name).into_iter().flat_map(env::split_paths);
+    let rest = rest.filter(|other| *other != directory && !other.as_os_str().is_empty());
+    if directory.is_dir()
+        && let Ok(joined) = env::join_paths([directory.clone()].into_iter().chain(rest))
+    {
+        variables.insert(name.to_owned(), joined.to_string_lossy().into_owned());
+    }
+}

@@ -1,0 +1,247 @@
+//! Whether a device works, and the ladder that is climbed when it may not.
+
+pub mod probe;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::wire::Condition;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use self::probe::Probed;
+use crate::cache::{Cache, Held};
+use crate::host::Station;
+use crate::process::{Spec, TICK};
+
+/// For the owner's reset and reboot commands.
+const COMMAND_TIME: Duration = Duration::from_secs(120);
+/// How often a probe is repeated because another GPU's reset may have spoilt it.
+const SPOILT_PROBES: usize = 3;
+const REMEMBERED_REJECTIONS: usize = 32;
+const SURVIVOR: &str = "a process would not die when it was killed, which points to a stuck driver";
+
+#[derive(Clone, Debug, PartialEq)]
+enum Verdict {
+    Works,
+    Unproven(String),
+    Sick(String),
+}
+
+pub struct Health {
+    station: Arc<Station>,
+    shutdown: CancellationToken,
+    verdict: Verdict,
+    /// Kernel messages from before this have been dealt with.
+    settled: Instant,
+    probed: Instant,
+    /// A build that the device has passed its probe with, for a host without ROCm.
+    known_good: Option<Held>,
+    known_good_file: PathBuf,
+    rejected_builds: Vec<Digest>,
+    /// An earlier agent's processes may still be on the device.
+    has_leftovers: bool,
+    wants_reboot: bool,
+}
+
+impl Health {
+    pub fn new(
+        station: Arc<Station>,
+        cache: &Arc<Cache>,
+        known_good_file: PathBuf,
+        shutdown: CancellationToken,
+    ) -> Health {
+        let remembered = fs::read_to_string(&known_good_file).unwrap_or_default();
+        Health {
+            station,
+            shutdown,
+            verdict: Verdict::Works,
+            settled: Instant::now(),
+            probed: Instant::now(),
+            known_good: remembered.parse().ok().and_then(|digest| cache.find(digest)),
+            known_good_file,
+            rejected_builds: Vec::new(),
+            has_leftovers: true,
+            wants_reboot: false,
+        }
+    }
+
+    pub fn condition(&self) -> Condition {
+        match self.verdict.clone() {
+            Verdict::Works => Condition::Ready,
+            Verdict::Sick(reason) => Condition::Sick { reason },
+            Verdict::Unproven(reason) => {
+                Condition::Unproven { reason, rejected_builds: self.rejected_builds.clone() }
+            }
+        }
+    }
+
+    pub fn sickness(&self) -> Option<&str> {
+        if let Verdict::Sick(reason) = &self.verdict { Some(reason) } else { None }
+    }
+
+    /// Whether the kernel has reported a fault that no case has been charged with.
+    pub fn has_faulted(&self) -> bool {
+        self.sickness().is_none() && self.station.sighting(self.settled).own.is_some()
+    }
+
+    /// A sick device is probed when the controller says so, and a sleeping one is left asleep.
+    pub fn is_due(&self) -> bool {
+        probe::is_needed(&self.station)
+            && self.sickness().is_none()
+            && self.probed.elapsed() > self.station.host.options.probe_interval()
+            && !self.station.device.is_asleep()
+    }
+
+    /// Probes, and resets the device if it fails and the owner allows it. Tells whether the first
+    /// probe failed.
+    pub fn check(&mut self) -> bool {
+        let mut verdict = self.examine();
+        let has_failed = matches!(verdict, Verdict::Sick(_));
+        if let (Verdict::Sick(why), Some(command)) =
+            (&verdict, &self.station.host.options.reset_command)
+        {
+            self.run_owners("reset", command, why);
+            self.cool_down();
+            verdict = self.examine();
+        }
+        // A probe that was cut short has shown nothing.
+        if self.shutdown.is_cancelled() {
+            return false;
+        }
+        self.conclude(verdict);
+        has_failed
+    }
+
+    /// The whole ladder, after a fault. Tells whether the first probe failed.
+    pub fn recover(&mut self) -> bool {
+        if probe::is_needed(&self.station) {
+            self.cool_down();
+        }
+        let has_failed = self.check();
+        // Only a new fault earns a reboot, so a device that comes up dead cannot cause a loop.
+        self.wants_reboot = self.sickness().is_some();
+        has_failed
+    }
+
+    /// The ladder's last rung, which waits until the controller has heard what happened.
+    pub fn reboot_if_wanted(&mut self) {
+        if std::mem::take(&mut self.wants_reboot)
+            && let (Some(why), Some(command)) =
+                (self.sickness(), &self.station.host.options.reboot_command)
+        {
+            self.run_owners("reboot", command, why);
+        }
+    }
+
+    /// Lets an unproven device prove itself with a build. Says why the device can do no work.
+    pub fn admit(&mut self, build: Option<&Held>, stop: &CancellationToken) -> Result<(), String> {
+        let build = match (&self.verdict, build) {
+            (Verdict::Works, _) => return Ok(()),
+            (Verdict::Unproven(_), Some(build)) => build,
+            (Verdict::Unproven(why), None) => {
+                return Err(format!("the run has no build, and {why}"));
+            }
+            (Verdict::Sick(why), _) => return Err(format!("the device is out of order: {why}")),
+        };
+        match self.probe(Some(build), stop) {
+            Probed::Passed(_) => {
+                if let Err(error) = fs::write(&self.known_good_file, build.digest.to_string()) {
+                    warn!("{}: {error}", self.known_good_file.display());
+                }
+                self.known_good = Some(build.clone());
+                self.rejected_builds.clear();
+                self.conclude(Verdict::Works);
+                Ok(())
+            }
+            Probed::NoRuntime(why) | Probed::Failed(why) => {
+                if !stop.is_cancelled() {
+                    self.rejected_builds.truncate(REMEMBERED_REJECTIONS);
+                    self.rejected_builds.insert(0, build.digest);
+                }
+                Err(format!("the host has no GPU runtime, and the build's did not work: {why}"))
+            }
+        }
+    }
+
+    pub fn end_leftovers(&mut self) {
+        self.has_leftovers = self.has_leftovers && !self.station.launcher.end_leftovers();
+    }
+
+    fn examine(&mut self) -> Verdict {
+        self.end_leftovers();
+        let launcher = &self.station.launcher;
+        if self.has_leftovers || launcher.has_survivor() {
+            return Verdict::Sick(SURVIVOR.to_owned());
+        }
+        if !probe::is_needed(&self.station) {
+            return Verdict::Works;
+        }
+        let probed = match (self.probe(None, &self.shutdown), &self.known_good) {
+            (Probed::NoRuntime(_), Some(build)) => self.probe(Some(build), &self.shutdown),
+            (probed, _) => probed,
+        };
+        match probed {
+            _ if launcher.has_survivor() => Verdict::Sick(SURVIVOR.to_owned()),
+            Probed::Passed(_) => Verdict::Works,
+            Probed::NoRuntime(why) => Verdict::Unproven(why),
+            Probed::Failed(why) => Verdict::Sick(why),
+        }
+    }
+
+    fn probe(&self, build: Option<&Held>, stop: &CancellationToken) -> Probed {
+        let mut repeats = 0;
+        loop {
+            let began = Instant::now();
+            let probed = probe::run(&self.station, build.map(|held| &*held.path), stop);
+            let is_spoilt = matches!(probed, Probed::Failed(_))
+                && self.station.sighting(began).neighbour_reset.is_some();
+            if !is_spoilt || repeats == SPOILT_PROBES || stop.is_cancelled() {
+                return probed;
+            }
+            repeats += 1;
+            self.cool_down();
+        }
+    }
+
+    fn conclude(&mut self, verdict: Verdict) {
+        let id = &self.station.device.info.id;
+        match &verdict {
+            _ if verdict == self.verdict => {}
+            Verdict::Works => info!("{id} has passed its probe"),
+            Verdict::Unproven(why) => info!("{id} waits for a build to probe with: {why}"),
+            Verdict::Sick(why) => warn!("{id} is out of order: {why}"),
+        }
+        // Whatever the kernel has said so far, the probe has had the last word.
+        self.station.sighting(self.settled);
+        (self.verdict, self.settled, self.probed) = (verdict, Instant::now(), Instant::now());
+    }
+
+    /// The kill itself may be what brings on the driver's messages and its reset.
+    fn cool_down(&self) {
+        let began = Instant::now();
+        while began.elapsed() < self.station.host.options.cool_down()
+            && !self.shutdown.is_cancelled()
+        {
+            thread::sleep(TICK);
+            self.station.sighting(began);
+        }
+    }
+
+    fn run_owners(&self, what: &str, command: &str, why: &str) {
+        let Station { host, device, launcher } = &*self.station;
+        if self.shutdown.is_cancelled() {
+            return;
+        }
+        warn!("running the {what} command for {}: {why}", device.info.id);
+        let spec = Spec::shell(command, host.environment.of(device, None));
+        // Not stopped at shutdown: half a reset is worse than none, and a reboot causes a shutdown.
+        let captured = launcher.capture(&spec, COMMAND_TIME, &CancellationToken::new());
+        if !captured.succeeded() {
+            warn!("the {what} command {}", captured.failure(COMMAND_TIME));
+        }
+    }
+}

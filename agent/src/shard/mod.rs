@@ -1,0 +1,329 @@
+//! Carries out one lease, from its digests to its last report.
+
+mod incident;
+mod launch;
+mod listing;
+mod outputs;
+mod prepare;
+mod supervisor;
+
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use gfxfarm_jobs::blob;
+use gfxfarm_jobs::job::Timeouts;
+use gfxfarm_jobs::result::{Details, Outcome};
+use gfxfarm_jobs::wire::{Close, End, Evidence, Lease, ProcessLog, ShardLog, Work};
+use tokio_util::sync::CancellationToken;
+
+use self::incident::{Aftermath, Incident};
+use self::outputs::Outputs;
+use self::prepare::Prepared;
+pub use self::prepare::Supplies;
+use self::supervisor::Roster;
+use crate::cache::FetchError;
+use crate::disk;
+use crate::environment::{self, Variables};
+use crate::health::Health;
+use crate::host::Station;
+use crate::link::Journal;
+use crate::process::Excerpt;
+use crate::watch::Sensors;
+
+/// A shard keeps this much of its programs' output, and as much again of its failures'. After that
+/// each gets only [`LAST_WORDS`].
+const OUTPUT_BUDGET: usize = 8 << 20;
+const LAST_WORDS: usize = 256;
+
+/// Why the work goes back, through no fault of the suite.
+#[derive(Debug, thiserror::Error)]
+pub enum Setback {
+    #[error("the agent was told to stop")]
+    Stopped,
+    #[error("the agent's disk is full")]
+    DiskFull,
+    #[error("{0}")]
+    Other(String),
+}
+
+impl Setback {
+    fn io(attempt: &str, error: &io::Error) -> Setback {
+        match disk::means_full(error) {
+            true => Setback::DiskFull,
+            false => Setback::Other(format!("the agent cannot {attempt}: {error}")),
+        }
+    }
+
+    fn fetch(what: &str, error: FetchError) -> Setback {
+        match error {
+            FetchError::Stopped => Setback::Stopped,
+            error if error.is_disk_full() => Setback::DiskFull,
+            error => Setback::Other(format!("{what} cannot be used: {error}")),
+        }
+    }
+}
+
+/// Why a lease ends before its launches have.
+enum Halt {
+    Incident(Box<Incident>),
+    Setback(Setback),
+}
+
+impl Halt {
+    fn suite(why: impl ToString) -> Halt {
+        let details = Details::because(why.to_string());
+        Incident::new(None, Outcome::Failed, details, Instant::now(), 0.0).into()
+    }
+}
+
+impl From<Incident> for Halt {
+    fn from(incident: Incident) -> Halt {
+        Halt::Incident(Box::new(incident))
+    }
+}
+
+impl From<Setback> for Halt {
+    fn from(setback: Setback) -> Halt {
+        Halt::Setback(setback)
+    }
+}
+
+/// What a lease is carried out with.
+pub struct Means<'a> {
+    pub station: &'a Station,
+    pub health: &'a mut Health,
+    pub supplies: &'a mut Supplies,
+    pub stop: &'a CancellationToken,
+}
+
+/// Closes the journal whatever happens, and tells whether a full disk got in the way.
+pub fn carry_out(lease: Lease, journal: Journal, means: Means<'_>) -> bool {
+    let Means { station, health, supplies, stop } = means;
+    let prepared = supplies.prepare(&lease, station, stop).and_then(|prepared| {
+        // A fault from before the first program has started is not this run's.
+        if health.has_faulted() {
+            health.recover();
+        }
+        health.admit(prepared.build.as_ref(), stop).map(|()| prepared).map_err(Setback::Other)
+    });
+    let prepared = match prepared {
+        Ok(prepared) => prepared,
+        Err(setback) => {
+            journal.close(End::GaveBack(setback.to_string()).into(), None);
+            return matches!(setback, Setback::DiskFull);
+        }
+    };
+    let mut shard = Shard::new(station, journal, stop, &prepared, lease.attempt);
+    let ended = shard.work(lease.work, &prepared, supplies);
+    let is_disk_full = matches!(ended, Err(Halt::Setback(Setback::DiskFull)));
+    shard.close(ended, health);
+    is_disk_full
+}
+
+struct Shard<'a> {
+    station: &'a Station,
+    journal: Journal,
+    stop: &'a CancellationToken,
+    timeouts: Timeouts,
+    work: PathBuf,
+    env: Variables,
+    /// The suite's `outputs`, once there are cases to make them.
+    outputs: &'a [String],
+    /// The device was sound at this moment, so any later fault is the shard's.
+    settled: Instant,
+    sensors: Sensors,
+    log: ShardLog,
+    log_bytes: usize,
+    evidence_bytes: usize,
+    startup: Option<Duration>,
+    runtime: Option<PathBuf>,
+}
+
+impl<'a> Shard<'a> {
+    fn new(
+        station: &'a Station,
+        journal: Journal,
+        stop: &'a CancellationToken,
+        prepared: &Prepared,
+        attempt: u32,
+    ) -> Self {
+        let Prepared { suite, context, .. } = prepared;
+        let mut env = station.host.environment.of(&station.device, context.build.as_deref());
+        let mut logged = station.host.environment.for_the_log(&env);
+        for env in [&mut env, &mut logged] {
+            env.extend(suite.env.clone());
+            env.insert("GFXFARM_ATTEMPT".into(), attempt.to_string());
+            environment::pin(env, &station.device);
+        }
+        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
+        let log = ShardLog {
+            env: logged,
+            build: context.build.as_ref().map(text),
+            work: text(&context.work),
+            scratch: text(&context.scratch),
+            ..ShardLog::default()
+        };
+        Shard {
+            station,
+            journal,
+            stop,
+            timeouts: suite.timeouts,
+            work: context.work.clone(),
+            env,
+            outputs: &[],
+            settled: Instant::now(),
+            sensors: Sensors::start(&station.device),
+            log,
+            log_bytes: 0,
+            evidence_bytes: 0,
+            startup: None,
+            runtime: None,
+        }
+    }
+
+    fn work(
+        &mut self,
+        work: Work,
+        prepared: &'a Prepared,
+        supplies: &mut Supplies,
+    ) -> Result<End, Halt> {
+        let Prepared { suite, kind, context, .. } = prepared;
+        let Work::Run { listing, cases, usual_ms } = work else {
+            return self.list(&**kind, context).map(End::Listed);
+        };
+        let listing = supplies.listing(listing, self.stop)?;
+        let mut roster = Roster::new(cases.iter().collect(), usual_ms);
+        if roster.cases.last().is_none_or(|&last| last as usize >= listing.names.len()) {
+            return Err(Setback::Other("the lease's cases are not in its listing".into()).into());
+        }
+        self.outputs = &suite.outputs;
+        for launch in kind.launches(context, &listing, &roster.cases).map_err(Halt::suite)? {
+            if let Some(setback) = self.setback() {
+                return Err(setback.into());
+            }
+            self.launch(launch, &mut roster, None)?;
+            if self.station.launcher.has_survivor() {
+                break;
+            }
+        }
+        Ok(End::Ran)
+    }
+
+    /// Sees to the device if anything has cast doubt on it, and only then reports.
+    fn close(mut self, mut ended: Result<End, Halt>, health: &mut Health) {
+        let is_in_doubt = match &ended {
+            Err(Halt::Incident(incident)) => incident.is_grave(),
+            // The program may have been stuck on the GPU when it was stopped.
+            Err(Halt::Setback(_)) => self.station.device.is_gpu() && !self.log.processes.is_empty(),
+            Ok(_) => false,
+        };
+        let is_in_doubt = is_in_doubt || self.station.launcher.has_survivor();
+        let probe_failed = is_in_doubt && health.recover();
+        let mut evidence = None;
+        if let Err(Halt::Incident(incident)) = &mut ended {
+            evidence = Some(self.investigate(incident, is_in_doubt, probe_failed));
+        }
+        let mut end = match ended {
+            Ok(end) => end,
+            Err(Halt::Setback(setback)) => End::GaveBack(setback.to_string()),
+            Err(Halt::Incident(incident)) => match incident.case {
+                Some(case) => {
+                    self.journal.record(case, incident.into_execution(), evidence.take());
+                    End::Ran
+                }
+                None if incident.outcome.is_failure() => {
+                    End::SuiteFailed(incident.into_execution())
+                }
+                None => End::GaveBack(incident.details.reason.unwrap_or_default()),
+            },
+        };
+        self.journal.set_in_flight(None);
+        self.journal.save();
+
+        let found = Outputs::find(&self.work, self.outputs);
+        let attached = found.attach(&self.journal);
+        let unsent =
+            attached.as_ref().err().map(|error| format!("cannot pack the outputs: {error}"));
+        // A job that is run for its outputs must not pass without them.
+        if let (End::Ran, Some(why)) = (&end, unsent.or_else(|| found.excess())) {
+            let failure =
+                Incident::new(None, Outcome::Failed, Details::because(why), self.settled, 0.0);
+            end = End::SuiteFailed(failure.into_execution());
+        }
+        let log = Some(&self.log).filter(|log| !log.processes.is_empty());
+        let close = Close {
+            startup_seconds: self.startup.map(|startup| startup.as_secs_f32()),
+            broke: health.sickness().map(str::to_owned),
+            runtime: self.runtime.map(|path| path.to_string_lossy().into_owned()),
+            log: log.and_then(|log| self.journal.attach_bytes(&blob::pack(log).ok()?).ok()),
+            outputs: attached.ok().flatten(),
+            ..end.into()
+        };
+        self.journal.close(close, evidence);
+    }
+
+    fn investigate(
+        &self,
+        incident: &mut Incident,
+        is_in_doubt: bool,
+        probe_failed: bool,
+    ) -> Evidence {
+        let Station { host, device, .. } = self.station;
+        let output = std::mem::take(&mut incident.output);
+        if !is_in_doubt || !device.is_gpu() {
+            return Evidence { output, ..Evidence::default() };
+        }
+        let kernel = self.station.sighting(incident.began);
+        let has_kernel_log = host.kernel.log_gap.is_none();
+        incident.weigh(&Aftermath { kernel: &kernel, has_kernel_log, probe_failed });
+        let dump = incident.details.fault.and_then(|_| self.sensors.core_dump());
+        Evidence {
+            output,
+            kernel_log: kernel.lines,
+            samples: self.sensors.samples(),
+            versions: self.sensors.versions(&host.options.sysfs()),
+            core_dump: dump.and_then(|dump| self.journal.attach_bytes(&dump).ok()),
+        }
+    }
+
+    fn setback(&self) -> Option<Setback> {
+        let unsaved = self.journal.failure().map(|error| Setback::io("write its spool", error));
+        unsaved.or(self.stop.is_cancelled().then_some(Setback::Stopped))
+    }
+
+    fn examine(&self, incident: &mut Incident, output: String) {
+        incident.examine(
+            output,
+            self.station.host.signatures(),
+            self.station.sighting(incident.began),
+        );
+    }
+
+    fn record(&mut self, mut incident: Incident) {
+        let Some(case) = incident.case else { return };
+        let mut output = std::mem::take(&mut incident.output);
+        if self.evidence_bytes > OUTPUT_BUDGET {
+            output.drain(..output.ceil_char_boundary(output.len().saturating_sub(LAST_WORDS)));
+        }
+        self.evidence_bytes += output.len();
+        let evidence = (!output.is_empty()).then(|| Evidence { output, ..Evidence::default() });
+        self.journal.record(case, incident.into_execution(), evidence);
+    }
+
+    fn log_excerpt(&self) -> Excerpt {
+        match self.log_bytes < OUTPUT_BUDGET {
+            true => Excerpt::new(32 << 10, 96 << 10),
+            false => Excerpt::new(0, LAST_WORDS),
+        }
+    }
+
+    fn keep_log(&mut self, process: ProcessLog) {
+        self.log_bytes += process.output.len();
+        self.log.processes.push(process);
+    }
+
+    fn wants_runtime(&self) -> bool {
+        self.runtime.is_none() && self.station.device.is_gpu()
+    }
+}

@@ -1,0 +1,141 @@
+//! Turns a lease's digests into a suite, a build and a fresh working directory.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use gfxfarm_jobs::blob::{Digest, Tree};
+use gfxfarm_jobs::device::Os;
+use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Job, JobSource, Suite};
+use gfxfarm_jobs::suite::{Context, Kind, Listing};
+use gfxfarm_jobs::wire::Lease;
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::Setback;
+use crate::cache::{Cache, FetchError, Held};
+use crate::client::Client;
+use crate::disk;
+use crate::host::Station;
+
+/// Fetches what one device's leases need. A run's leases mostly share their job and listing.
+pub struct Supplies {
+    pub cache: Arc<Cache>,
+    client: Client,
+    runtime: Handle,
+    pub directory: PathBuf,
+    job: Option<(Digest, Arc<JobSource>)>,
+    listing: Option<(Digest, Arc<Listing>)>,
+}
+
+pub struct Prepared {
+    pub suite: Suite,
+    pub kind: Box<dyn Kind>,
+    pub context: Context,
+    pub build: Option<Held>,
+}
+
+impl Supplies {
+    pub fn new(cache: Arc<Cache>, client: Client, runtime: Handle, directory: PathBuf) -> Self {
+        Supplies { cache, client, runtime, directory, job: None, listing: None }
+    }
+
+    /// Frees the memory of the last listing, and tells whether there was one.
+    pub fn forget(&mut self) -> bool {
+        self.listing = None;
+        self.job.take().is_some()
+    }
+
+    pub fn listing(
+        &mut self,
+        digest: Digest,
+        stop: &CancellationToken,
+    ) -> Result<Arc<Listing>, Setback> {
+        let last = self.listing.take();
+        let listing =
+            self.packed(last, digest, stop).map_err(|it| Setback::fetch("the listing", it))?;
+        Ok(Arc::clone(&self.listing.insert((digest, listing)).1))
+    }
+
+    pub fn prepare(
+        &mut self,
+        lease: &Lease,
+        station: &Station,
+        stop: &CancellationToken,
+    ) -> Result<Prepared, Setback> {
+        let last = self.job.take();
+        let source =
+            self.packed(last, lease.job, stop).map_err(|it| Setback::fetch("the job", it))?;
+        self.job = Some((lease.job, Arc::clone(&source)));
+        let fetch = |what: &str, tree: &Option<Tree>| {
+            let held = tree.as_ref().map(|tree| self.cache.fetch(tree, stop)).transpose();
+            held.map_err(|error| Setback::fetch(what, error))
+        };
+        let (files, build) =
+            (fetch("the job's files", &source.files)?, fetch("the build", &lease.build)?);
+
+        let (root, scratch) = (self.directory.join("files"), self.directory.join("scratch"));
+        let work: PathBuf = root.join(source.job_dir()).components().collect();
+        disk::remove_tree(&self.directory)
+            .and_then(|()| files.map_or(Ok(()), |files| disk::copy_tree(&files.path, &root)))
+            .and_then(|()| fs::create_dir_all(&work))
+            .and_then(|()| fs::create_dir_all(&scratch))
+            .map_err(|error| Setback::io("make the working directory", &error))?;
+
+        let path = build.as_ref().map(|build| build.path.clone());
+        let (suite, kind) = choose(&source, lease, path.as_ref()).map_err(Setback::Other)?;
+        let context = Context {
+            work,
+            scratch,
+            build: path,
+            helper: station.launcher.helper.clone(),
+            device: station.device.info.clone(),
+            os: Os::HOST,
+            attempt: lease.attempt,
+            env: suite.env.clone(),
+            args: suite.args.clone(),
+            require: suite.require.clone(),
+        };
+        Ok(Prepared { suite, kind, context, build })
+    }
+
+    fn packed<T: DeserializeOwned>(
+        &self,
+        last: Option<(Digest, Arc<T>)>,
+        digest: Digest,
+        stop: &CancellationToken,
+    ) -> Result<Arc<T>, FetchError> {
+        if let Some((_, value)) = last.filter(|(known, _)| *known == digest) {
+            return Ok(value);
+        }
+        let fetched =
+            self.runtime.block_on(stop.run_until_cancelled(self.client.get_packed(digest)));
+        fetched
+            .ok_or(FetchError::Stopped)?
+            .map(Arc::new)
+            .map_err(|it| FetchError::of_download(digest, it))
+    }
+}
+
+/// The controller has read the same text, so an error here means that the two differ in version.
+fn choose(
+    source: &JobSource,
+    lease: &Lease,
+    build: Option<&PathBuf>,
+) -> Result<(Suite, Box<dyn Kind>), String> {
+    let unreadable = |error| format!("this agent cannot read the job; is it out of date? {error}");
+    let choice = &lease.choice;
+    let unknown = || format!("the job has no suite {} for this target", choice.suite);
+    let job = Job::parse(source).map_err(unreadable)?;
+    let outline = job.suites.iter().find(|suite| suite.name == choice.suite).ok_or_else(unknown)?;
+    let entry = job.targets.get(choice.entry).ok_or_else(unknown)?;
+    let path = build.map_or(BUILD_PLACEHOLDER.into(), |path| path.to_string_lossy());
+    let mut suite =
+        job.resolve(outline, entry, choice.variant.as_deref(), &path).map_err(unreadable)?;
+    if suite.uses_build && build.is_none() {
+        return Err("the suite uses ${build}, and the run has no build".to_owned());
+    }
+    let part = std::mem::take(&mut suite.parts).into_iter().find(|part| part.name == choice.part);
+    Ok((suite, part.ok_or_else(unknown)?.kind))
+}

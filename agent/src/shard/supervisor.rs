@@ -1,0 +1,200 @@
+//! The clocks and the book-keeping of one launch, as a state machine that does no I/O.
+
+use std::time::{Duration, Instant};
+
+use gfxfarm_jobs::job::Timeouts;
+use gfxfarm_jobs::result::{CaseIndex, Details, Outcome};
+use humantime::format_duration;
+
+use super::incident::Incident;
+
+/// A case with a history is far overdue after this, plus this many times its usual duration.
+const EARLY_STOP: (Duration, u32) = (Duration::from_secs(10), 10);
+
+/// The cases of a lease, and which of them have begun.
+pub struct Roster {
+    /// Ascending.
+    pub cases: Vec<CaseIndex>,
+    usual_ms: Vec<u32>,
+    has_begun: Vec<bool>,
+}
+
+impl Roster {
+    pub fn new(cases: Vec<CaseIndex>, usual_ms: Vec<u32>) -> Roster {
+        Roster { has_begun: vec![false; cases.len()], cases, usual_ms }
+    }
+
+    /// The case's usual duration in milliseconds, unless it is not the lease's or has run before.
+    fn begin(&mut self, case: CaseIndex) -> Option<u32> {
+        let position = self.cases.binary_search(&case).ok()?;
+        let is_first = !std::mem::replace(&mut self.has_begun[position], true);
+        is_first.then(|| self.usual_ms.get(position).copied().unwrap_or(0))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Flight {
+    case: CaseIndex,
+    /// `None` for a case that the program should not have run, whose troubles are the suite's.
+    usual_ms: Option<u32>,
+}
+
+pub struct Supervisor<'a> {
+    roster: &'a mut Roster,
+    timeouts: Timeouts,
+    flight: Option<Flight>,
+    /// When the case in flight began, or else when the last one ended or the program started.
+    since: Instant,
+    last_output: Instant,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(roster: &'a mut Roster, timeouts: Timeouts, now: Instant) -> Self {
+        Supervisor { roster, timeouts, flight: None, since: now, last_output: now }
+    }
+
+    pub fn is_flying(&self, case: CaseIndex) -> bool {
+        self.flight.is_some_and(|flight| flight.case == case)
+    }
+
+    pub fn is_between_cases(&self) -> bool {
+        self.flight.is_none()
+    }
+
+    /// The lease's case that is running now.
+    pub fn in_flight(&self) -> Option<CaseIndex> {
+        self.flight.filter(|flight| flight.usual_ms.is_some()).map(|flight| flight.case)
+    }
+
+    /// Each of a launch's programs gets the time to start.
+    pub fn started(&mut self, now: Instant) {
+        self.last_output = now;
+        if self.flight.is_none() {
+            self.since = now;
+        }
+    }
+
+    pub fn heard(&mut self, now: Instant) {
+        self.last_output = now;
+    }
+
+    pub fn began(&mut self, case: CaseIndex, now: Instant) {
+        self.flight = Some(Flight { case, usual_ms: self.roster.begin(case) });
+        self.since = now;
+    }
+
+    /// Ends the case in flight, or with none the stretch between cases.
+    pub fn ended(&mut self, outcome: Outcome, details: Details, now: Instant) -> Incident {
+        let incident = self.incident(outcome, details, now);
+        (self.flight, self.since) = (None, now);
+        incident
+    }
+
+    /// A failure that is the suite's whatever is in flight.
+    pub fn suite_failed(&self, outcome: Outcome, why: String, now: Instant) -> Incident {
+        Incident { case: None, ..self.incident(outcome, Details::because(why), now) }
+    }
+
+    fn incident(&self, outcome: Outcome, details: Details, now: Instant) -> Incident {
+        let seconds = now.saturating_duration_since(self.since).as_secs_f32();
+        Incident::new(self.in_flight(), outcome, details, self.since, seconds)
+    }
+
+    /// The deadline that has passed, if one has.
+    pub fn overdue(&self, now: Instant) -> Option<Incident> {
+        let Timeouts { startup, case, silence, .. } = self.timeouts;
+        let (age, quiet) = (now - self.since, now - self.last_output);
+        let usual = self.flight.map(|it| Duration::from_millis(it.usual_ms.unwrap_or(0).into()));
+        let early = |usual: Duration| EARLY_STOP.0 + usual * EARLY_STOP.1;
+        let (why, stopped_early) = match (usual, silence) {
+            (None, _) if age > startup => {
+                let limit = format_duration(startup);
+                (format!("the program neither began a case nor ended within {limit}"), false)
+            }
+            (None, _) => return None,
+            _ if age > case => (format!("timed out after {}", format_duration(case)), false),
+            (_, Some(limit)) if quiet > limit => {
+                (format!("printed nothing for {}", format_duration(limit)), false)
+            }
+            (Some(usual), _) if !usual.is_zero() && age > early(usual) => {
+                let (age, usual) = (age.as_secs(), format_duration(usual));
+                (format!("stopped early after {age}s, since it usually takes {usual}"), true)
+            }
+            _ => return None,
+        };
+        Some(Incident {
+            stopped_early,
+            ..self.incident(Outcome::TimedOut, Details::because(why), now)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const fn seconds(count: u64) -> Duration {
+        Duration::from_secs(count)
+    }
+
+    fn limits(silence: Option<Duration>) -> Timeouts {
+        Timeouts { startup: seconds(60), case: seconds(3600), silence, ..Timeouts::default() }
+    }
+
+    #[test]
+    fn start_up_time_is_not_charged_to_the_first_case_and_is_given_again_between_cases() {
+        let (mut roster, start) = (Roster::new(vec![4], vec![]), Instant::now());
+        let mut supervisor = Supervisor::new(&mut roster, limits(None), start);
+        assert!(supervisor.overdue(start + seconds(60)).is_none());
+        assert_eq!(supervisor.overdue(start + seconds(61)).unwrap().case, None);
+
+        supervisor.began(4, start + seconds(50));
+        assert!(supervisor.overdue(start + seconds(3650)).is_none());
+        let late = supervisor.overdue(start + seconds(3651)).unwrap();
+        assert_eq!(
+            (late.case, late.outcome, late.stopped_early),
+            (Some(4), Outcome::TimedOut, false)
+        );
+
+        let done = supervisor.ended(Outcome::Passed, Details::default(), start + seconds(150));
+        assert_eq!((done.case, done.seconds), (Some(4), 100.0));
+        assert!(supervisor.overdue(start + seconds(210)).is_none());
+        assert_eq!(supervisor.overdue(start + seconds(211)).unwrap().case, None);
+    }
+
+    #[test]
+    fn a_case_that_usually_takes_a_second_is_stopped_early_though_its_limit_is_an_hour() {
+        let (mut roster, start) = (Roster::new(vec![4, 9], vec![0, 1000]), Instant::now());
+        let mut supervisor = Supervisor::new(&mut roster, limits(None), start);
+        supervisor.began(9, start);
+        assert!(supervisor.overdue(start + seconds(20)).is_none());
+        assert!(supervisor.overdue(start + seconds(21)).unwrap().stopped_early);
+        supervisor.began(4, start);
+        assert!(supervisor.overdue(start + seconds(3600)).is_none());
+    }
+
+    #[test]
+    fn output_winds_back_the_silence_clock_but_not_the_cases_own() {
+        let (mut roster, start) = (Roster::new(vec![0], vec![]), Instant::now());
+        let mut supervisor = Supervisor::new(&mut roster, limits(Some(seconds(5))), start);
+        assert!(supervisor.overdue(start + seconds(30)).is_none(), "start-up may be silent");
+        supervisor.began(0, start);
+        supervisor.heard(start + seconds(100));
+        assert!(supervisor.overdue(start + seconds(105)).is_none());
+        let reason = |incident: Option<Incident>| incident.unwrap().details.reason.unwrap();
+        assert_eq!(reason(supervisor.overdue(start + seconds(106))), "printed nothing for 5s");
+        supervisor.heard(start + seconds(3601));
+        assert_eq!(reason(supervisor.overdue(start + seconds(3601))), "timed out after 1h");
+    }
+
+    #[test]
+    fn a_case_that_was_not_asked_for_or_runs_again_gets_no_result_of_its_own() {
+        let (mut roster, now) = (Roster::new(vec![4], vec![]), Instant::now());
+        let mut supervisor = Supervisor::new(&mut roster, limits(None), now);
+        let charged = [7, 4, 4].map(|case| {
+            supervisor.began(case, now);
+            supervisor.ended(Outcome::Failed, Details::default(), now).case
+        });
+        assert_eq!(charged, [None, Some(4), None]);
+    }
+}

@@ -1,0 +1,196 @@
+//! What the kernel's records mean, and which of them bear on a device.
+
+use std::time::{Duration, Instant};
+
+use gfxfarm_jobs::fault::{Fault, Signatures, is_full_reset, pci_address};
+
+use crate::process::quote;
+
+/// A reset whose end was never seen counts as under way for this long.
+const RESET_TIME: Duration = Duration::from_secs(10);
+const EVIDENCE_LINES: usize = 200;
+
+#[derive(Debug)]
+pub struct Event {
+    at: Instant,
+    text: String,
+    address: Option<String>,
+    fault: Option<Fault>,
+    reset: Option<Reset>,
+}
+
+/// Of a whole device, which stalls every GPU of the host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Reset {
+    Began,
+    Ended,
+}
+
+impl Event {
+    /// Reads `/dev/kmsg` records, and keeps those that concern a GPU.
+    pub fn of_log(lines: &[String], signatures: &Signatures) -> Vec<Event> {
+        let records = lines.chunk_by(|_, next| next.starts_with(' '));
+        records.filter_map(|record| Event::of_record(record, signatures)).collect()
+    }
+
+    fn of_record(record: &[String], signatures: &Signatures) -> Option<Event> {
+        let (line, keys) = record.split_first()?;
+        let header = line.split_once(';').and_then(|(header, text)| {
+            Some((header.split_once(',')?.0.parse::<u32>().ok()?, text))
+        });
+        let (priority, text) = header.unwrap_or((0, line));
+        let fault = signatures.classify(text);
+        let is_gpus = ["amdgpu", "kfd", "[drm", "NVRM"].iter().any(|word| text.contains(word));
+        // Any facility but 0 was written by a program, and not by the kernel.
+        if priority >= 8 || (fault.is_none() && !is_gpus) {
+            return None;
+        }
+        let named = || keys.iter().find_map(|key| pci_address(key.strip_prefix(" DEVICE=+pci:")?));
+        let has_ended = text.contains("GPU reset(") || text.contains("GPU reset end");
+        let reset =
+            is_full_reset(text).then_some(Reset::Began).or(has_ended.then_some(Reset::Ended));
+        let address = pci_address(text).or_else(named);
+        Some(Event { at: Instant::now(), text: quote(text), address, fault, reset })
+    }
+
+    /// Reads a line of the KFD event stream of the GPU at `address`.
+    pub fn of_kfd(line: &str, address: &str) -> Option<Event> {
+        let (id, details) = line.split_once(' ')?;
+        let (what, fault, reset) = match id {
+            "1" => ("memory fault", Fault::GpuMemoryFault, None),
+            "3" if details.contains("hang") => ("reset begins", Fault::GpuHang, Some(Reset::Began)),
+            "3" => ("reset begins", Fault::GpuReset, Some(Reset::Began)),
+            "4" => ("reset has ended", Fault::GpuReset, Some(Reset::Ended)),
+            _ => return None,
+        };
+        let text = quote(&format!("kfd {address}: {what}: {details}"));
+        Some(Event {
+            at: Instant::now(),
+            text,
+            address: Some(address.into()),
+            fault: Some(fault),
+            reset,
+        })
+    }
+}
+
+/// A fault and the line that shows it. The least is the one to report.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Clue {
+    pub fault: Fault,
+    pub line: String,
+}
+
+/// What the kernel said over some time, as it bears on one device.
+#[derive(Debug, Default)]
+pub struct Sighting {
+    /// The foremost fault of this very device.
+    pub own: Option<Clue>,
+    /// The foremost fault that names no device. It may explain a failure, but never makes one.
+    pub unplaced: Option<Clue>,
+    /// The line that shows another GPU being reset.
+    pub neighbour_reset: Option<String>,
+    pub lines: Vec<String>,
+}
+
+impl Sighting {
+    pub fn of(events: &[Event], since: Instant, device: &str, has_one_gpu: bool) -> Sighting {
+        // The partitions of a GPU differ only in the function, and the kernel names the first.
+        let slot = |address: &str| address.split('.').next().map(str::to_owned);
+        let mut sighting = Sighting::default();
+        let first = events.partition_point(|event| event.at + RESET_TIME < since);
+        for event in &events[first..] {
+            let is_own = event.address.as_ref().map(|address| slot(address) == slot(device));
+            match event.reset.filter(|_| is_own == Some(false)) {
+                Some(Reset::Began) => sighting.neighbour_reset = Some(event.text.clone()),
+                Some(Reset::Ended) if event.at < since => sighting.neighbour_reset = None,
+                _ => {}
+            }
+            if event.at < since {
+                continue;
+            }
+            if sighting.lines.len() < EVIDENCE_LINES {
+                sighting.lines.push(event.text.clone());
+            }
+            let Some(fault) = event.fault else { continue };
+            let foremost = match is_own {
+                Some(false) => continue,
+                _ if fault.implicates_device() && (has_one_gpu || is_own.is_some()) => {
+                    &mut sighting.own
+                }
+                _ => &mut sighting.unplaced,
+            };
+            if foremost.as_ref().is_none_or(|clue| fault < clue.fault) {
+                *foremost = Some(Clue { fault, line: event.text.clone() });
+            }
+        }
+        sighting
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DEVICE: &str = "0000:03:00.0";
+
+    fn events(log: &str) -> Vec<Event> {
+        Event::of_log(&log.lines().map(String::from).collect::<Vec<_>>(), &Signatures::builtin())
+    }
+
+    fn see(log: &str, has_one_gpu: bool) -> Sighting {
+        let since = Instant::now();
+        Sighting::of(&events(log), since, DEVICE, has_one_gpu)
+    }
+
+    #[test]
+    fn a_hang_outranks_the_reset_that_follows_it() {
+        let log = "3,1,5,-;amdgpu 0000:03:00.0: GPU reset begin!\n\
+                   3,2,6,-;amdgpu 0000:03:00.0: MES failed to respond to msg=REMOVE_QUEUE\n\
+                   6,3,7,-;usb 1-1: new device\n";
+        let sighting = see(log, false);
+        assert_eq!(sighting.own.unwrap().fault, Fault::GpuHang);
+        assert_eq!((sighting.lines.len(), sighting.neighbour_reset), (2, None));
+    }
+
+    #[test]
+    fn a_fault_without_an_address_is_placed_by_its_device_key_or_by_being_the_only_gpu() {
+        let line = "3,1,5,-;amdgpu: qcm fence wait loop timeout expired\n";
+        assert!(see(line, true).own.is_some());
+        let among_several = see(line, false);
+        assert!(among_several.own.is_none() && among_several.unplaced.is_some());
+        assert!(
+            see(&format!("{line} SUBSYSTEM=pci\n DEVICE=+pci:{DEVICE}\n"), false).own.is_some()
+        );
+    }
+
+    #[test]
+    fn what_a_program_wrote_to_the_log_and_harmless_lines_blame_nothing() {
+        let log = "12,1,5,-;amdgpu 0000:03:00.0: GPU reset begin!\n\
+                   6,2,6,-;amdgpu 0000:03:00.0: SMU is resuming...\n";
+        assert!(see(log, true).own.is_none());
+    }
+
+    #[test]
+    fn a_neighbours_reset_counts_until_it_has_ended() {
+        let begin = "3,1,5,-;amdgpu 0000:07:00.0: GPU reset begin!\n";
+        let whole = format!("{begin}3,2,6,-;amdgpu 0000:07:00.0: GPU reset(1) succeeded!\n");
+        let during = see(&whole, false);
+        assert!(during.neighbour_reset.is_some() && during.own.is_none());
+        let later = |log: &str| {
+            let events = events(log);
+            Sighting::of(&events, Instant::now() + Duration::from_secs(1), DEVICE, false)
+        };
+        assert!(later(begin).neighbour_reset.is_some());
+        assert!(later(&whole).neighbour_reset.is_none());
+    }
+
+    #[test]
+    fn kfd_events_tell_a_hang_from_a_plain_reset_and_routine_ones_are_dropped() {
+        let fault = |line| Event::of_kfd(line, DEVICE).and_then(|event| event.fault);
+        assert_eq!(fault("3 1 MES hang"), Some(Fault::GpuHang));
+        assert_eq!(fault("3 1 user trigger"), Some(Fault::GpuReset));
+        assert_eq!(fault("1 4d2:miopen_gtest"), Some(Fault::GpuMemoryFault));
+        assert_eq!(fault("a 1234 -5 1"), None);
+    }
+}

@@ -1,0 +1,122 @@
+//! Reads an AMD GPU's sensors, versions and core dump from sysfs.
+//!
+//! With stuck firmware any of these reads can block for good, so they happen on threads that
+//! nothing waits for without a deadline.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use gfxfarm_jobs::wire::Sample;
+
+use crate::devices::Device;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const KEPT_SAMPLES: usize = 60;
+const READ_TIME: Duration = Duration::from_secs(3);
+const MAX_CORE_DUMP_BYTES: u64 = 32 << 20;
+
+/// Samples one device from its making until it is dropped.
+pub struct Sensors {
+    samples: Arc<Mutex<VecDeque<Sample>>>,
+    directory: Option<PathBuf>,
+    _stop: mpsc::Sender<()>,
+}
+
+impl Sensors {
+    pub fn start(device: &Device) -> Sensors {
+        let (stop, stopped) = mpsc::channel();
+        let directory = device.amd.as_ref().map(|amd| amd.directory.clone());
+        let sensors = Sensors { samples: Arc::default(), directory, _stop: stop };
+        if let Some(directory) = sensors.directory.clone() {
+            let (samples, device, began) =
+                (Arc::clone(&sensors.samples), device.clone(), Instant::now());
+            thread::spawn(move || {
+                loop {
+                    if let Some(sample) =
+                        (!device.is_asleep()).then(|| sample(&directory, began)).flatten()
+                    {
+                        let mut samples = samples.lock().unwrap_or_else(PoisonError::into_inner);
+                        if samples.len() == KEPT_SAMPLES {
+                            samples.pop_front();
+                        }
+                        samples.push_back(sample);
+                    }
+                    if stopped.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout) {
+                        break;
+                    }
+                }
+            });
+        }
+        sensors
+    }
+
+    /// Whether the device has any sensor that answers.
+    pub fn answer(device: &Device) -> bool {
+        let Some(directory) = device.amd.as_ref().map(|amd| amd.directory.clone()) else {
+            return false;
+        };
+        in_time(move || sample(&directory, Instant::now())).is_some()
+    }
+
+    pub fn samples(&self) -> Vec<Sample> {
+        self.samples.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().collect()
+    }
+
+    /// Of the kernel, the driver and the firmware.
+    pub fn versions(&self, sysfs: &Path) -> BTreeMap<String, String> {
+        let mut files = vec![("driver".to_owned(), sysfs.join("module/amdgpu/version"))];
+        let directory = self.directory.clone();
+        let found = in_time(move || {
+            let directory = directory?;
+            files.push(("vbios".to_owned(), directory.join("vbios_version")));
+            let firmware =
+                fs::read_dir(directory.join("fw_version")).into_iter().flatten().flatten();
+            files.extend(firmware.map(|it| (it.file_name().to_string_lossy().into(), it.path())));
+            let read =
+                |(name, path)| Some((name, fs::read_to_string(path).ok()?.trim().to_owned()));
+            Some(files.into_iter().filter_map(read).collect())
+        });
+        let mut versions: BTreeMap<_, _> = found.unwrap_or_default();
+        versions.extend(sysinfo::System::kernel_version().map(|it| ("kernel".to_owned(), it)));
+        versions
+    }
+
+    /// The dump that the driver keeps for five minutes after a hang. Only root can read it.
+    pub fn core_dump(&self) -> Option<Vec<u8>> {
+        let path = self.directory.as_ref()?.join("devcoredump/data");
+        in_time(move || {
+            let mut dump = Vec::new();
+            File::open(path).ok()?.take(MAX_CORE_DUMP_BYTES).read_to_end(&mut dump).ok()?;
+            Some(dump)
+        })
+    }
+}
+
+fn in_time<T: Send + 'static>(read: impl FnOnce() -> Option<T> + Send + 'static) -> Option<T> {
+    let (answer, answered) = mpsc::channel();
+    thread::spawn(move || answer.send(read()).is_ok());
+    answered.recv_timeout(READ_TIME).ok().flatten()
+}
+
+/// A read fails during a reset or a suspension, which is no fault.
+fn sample(directory: &Path, began: Instant) -> Option<Sample> {
+    let number = |path: PathBuf| fs::read_to_string(path).ok()?.trim().parse::<u64>().ok();
+    let monitor = fs::read_dir(directory.join("hwmon")).into_iter().flatten().flatten().next();
+    let sensor = |name: &str| number(monitor.as_ref()?.path().join(name));
+    let sample = Sample {
+        seconds: 0.0,
+        celsius: sensor("temp1_input").map(|milli| milli as f32 / 1e3),
+        watts: sensor("power1_average")
+            .or_else(|| sensor("power1_input"))
+            .map(|it| it as f32 / 1e6),
+        memory_used_bytes: number(directory.join("mem_info_vram_used")),
+    };
+    (sample != Sample::default())
+        .then(|| Sample { seconds: began.elapsed().as_secs_f32(), ..sample })
+}

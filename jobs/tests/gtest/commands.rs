@@ -27,7 +27,10 @@ fn settings_that_cannot_work_are_refused_with_the_reason() {
         ("ctest: d, cwd: e", "their own directory"),
         ("program: t, flavor: rocblass", "rocblas"),
         ("program: t, args: [--gtest_repeat=3]", "`--gtest_repeat=3` cannot be used"),
-        ("program: t, args: [--gtest_filter=a*], filter: b*", "can only exclude"),
+        (
+            "program: t, args: ['--gtest_filter=*?*?*?*?*?*?*?*?*?*?'], filter: '*?*?*?*?*?*?*?*?*?*?'",
+            "too intricate",
+        ),
         ("program: t, filter: \"a\\nb\"", "control character"),
     ] {
         let error = Suite::parse(settings).err().unwrap();
@@ -38,9 +41,9 @@ fn settings_that_cannot_work_are_refused_with_the_reason() {
 #[test]
 fn the_listing_joins_the_filters_and_drops_flags_that_hide_results() {
     let suite =
-        Suite::new("program: t, args: [-v, --gtest_brief=1, --gtest_filter=a*-b], filter: -c");
+        Suite::new("program: t, args: [-v, --gtest_brief=1, --gtest_filter=a*-b], filter: '*z-c'");
     let command = suite.queries().unwrap().remove(0).command;
-    assert_eq!(command.args, ["-v", "--gtest_filter=a*-b:c", "--gtest_list_tests"]);
+    assert_eq!(command.args, ["-v", "--gtest_filter=a*z-b:c", "--gtest_list_tests"]);
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! googletest's filter language: `wanted:wanted-unwanted:unwanted`, with `*` and `?` and no escape.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use wildmatch::WildMatch;
+
+const MAX_INTERSECTION_STEPS: usize = 1_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
@@ -27,14 +30,19 @@ impl Filter {
         Ok(Filter { positive, negative })
     }
 
-    /// The tests that both select, which one filter can say only if one of them merely excludes.
-    pub fn and(mut self, other: &Filter) -> Option<Filter> {
-        if !self.positive.is_empty() && !other.positive.is_empty() {
-            return None;
-        }
-        self.positive.extend_from_slice(&other.positive);
+    /// The tests that both select.
+    pub fn and(mut self, other: &Filter) -> Result<Filter, String> {
         self.negative.extend_from_slice(&other.negative);
-        Some(self)
+        if self.positive.is_empty() || other.positive.is_empty() {
+            self.positive.extend_from_slice(&other.positive);
+        } else {
+            self.positive = intersect(&self.positive, &other.positive)
+                .ok_or("the command's own filter and `filter` are too intricate to combine")?;
+            if self.positive.is_empty() {
+                self.negative = vec!["*".into()];
+            }
+        }
+        Ok(self)
     }
 
     /// A test of whether the positive patterns select everything that another pattern does. That
@@ -63,6 +71,37 @@ impl fmt::Display for Filter {
             patterns => write!(f, "-{}", patterns.join(":")),
         }
     }
+}
+
+/// Patterns for the names that match both a left and a right one: each way to lay one over the
+/// other. `None` if there are too many ways.
+fn intersect(left: &[String], right: &[String]) -> Option<Vec<String>> {
+    let mut pairs = left.iter().flat_map(|a| right.iter().map(|b| (a.as_bytes(), b.as_bytes())));
+    let (mut open, mut found) = (Vec::new(), BTreeSet::new());
+    for _ in 0..MAX_INTERSECTION_STEPS {
+        let Some((done, pair)) = open.pop().or_else(|| Some((Vec::new(), pairs.next()?))) else {
+            return Some(found.into_iter().collect());
+        };
+        let with = |bytes: &[u8]| [done.as_slice(), bytes].concat();
+        match pair {
+            ([], rest @ []) | ([b'*'], rest) | (rest, [b'*']) => {
+                found.insert(String::from_utf8_lossy(&with(rest)).into_owned());
+            }
+            (a @ [b'*', after_a @ ..], b @ [b'*', after_b @ ..]) => {
+                open.extend([(with(b"*"), (after_a, b)), (with(b"*"), (a, after_b))]);
+            }
+            (star @ [b'*', after @ ..], other) | (other, star @ [b'*', after @ ..]) => {
+                open.push((with(b""), (after, other)));
+                open.extend(other.split_first().map(|(&byte, rest)| (with(&[byte]), (star, rest))));
+            }
+            ([b'?', a @ ..], [byte, b @ ..]) | ([byte, a @ ..], [b'?', b @ ..]) => {
+                open.push((with(&[*byte]), (a, b)));
+            }
+            ([x, a @ ..], [y, b @ ..]) if x == y => open.push((with(&[*x]), (a, b))),
+            _ => {}
+        }
+    }
+    None
 }
 
 pub fn is_wildcard(pattern: &str) -> bool {

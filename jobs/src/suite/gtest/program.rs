@@ -77,9 +77,7 @@ impl Program {
             }
         }
         let unfiltered = filter.is_none() && own_filter.is_empty();
-        let mut filter = Filter::parse(&own_filter)?.and(filter.unwrap_or(&Filter::default())).ok_or(
-            "the command has a filter of its own, so `filter` can only exclude, as `-*Slow*` does",
-        )?;
+        let mut filter = Filter::parse(&own_filter)?.and(filter.unwrap_or(&Filter::default()))?;
         bare.env.extend(CLEARED_VARIABLES.map(|name| (name.into(), None)));
         if flavor == Flavor::Rocblas {
             bare.env.insert("GTEST_LISTENER".into(), Some("PASS_LINE_IN_LOG".into()));

@@ -1,4 +1,4 @@
-//! Checks plans against a model of how googletest picks its tests.
+//! Checks filters and plans against a model of how googletest picks its tests.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -38,6 +38,17 @@ fn programs() -> impl Strategy<Value = Vec<String>> {
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn two_filters_combine_into_one_that_selects_what_both_do(
+        filters in prop::array::uniform2("[ab*?]{1,5}(:[ab*?]{1,4})?(-[ab*?]{1,3})?"),
+        program in prop::collection::vec("[ab]{1,7}", 60),
+    ) {
+        let [left, right] = filters.each_ref().map(|text| Filter::parse(text).unwrap());
+        let [mut both, second] = filters.map(|text| googletest(&program, &text, None));
+        both.retain(|test| second.contains(test));
+        prop_assert_eq!(googletest(&program, &left.and(&right).unwrap().to_string(), None), both);
+    }
 
     #[test]
     fn the_launches_run_exactly_the_asked_tests_once(

@@ -11,7 +11,7 @@ use crate::suite::SuiteError;
 
 const TEST_FILE: &str = "CTestTestfile.cmake";
 const MAX_NESTING: usize = 32;
-/// For all files together, however often each is read.
+/// For all files together, however often each is read, and the variables that they set.
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_FILES: u32 = 10_000;
 
@@ -82,16 +82,23 @@ impl Script {
         }
     }
 
-    fn load(&mut self, path: &Path, nesting: usize) -> io::Result<String> {
-        let text = io::read_to_string(File::open(path)?.take(MAX_BYTES + 1))?;
-        (self.bytes, self.files) = (self.bytes + text.len() as u64, self.files + 1);
+    fn load(&mut self, path: &Path, nesting: usize) -> Result<String, String> {
+        let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_BYTES + 1)));
+        let text = text.map_err(|error| error.to_string())?;
+        self.files += 1;
+        self.spend(text.len(), nesting)?;
+        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    }
+
+    fn spend(&mut self, bytes: usize, nesting: usize) -> Result<(), String> {
+        self.bytes += bytes as u64;
         if nesting > MAX_NESTING || self.bytes > MAX_BYTES || self.files > MAX_FILES {
-            return Err(io::Error::other(format!(
+            return Err(format!(
                 "ctest files are limited to {MAX_NESTING} levels, {MAX_FILES} files and {} MiB",
                 MAX_BYTES >> 20
-            )));
+            ));
         }
-        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Ok(())
     }
 
     fn follow(
@@ -157,7 +164,9 @@ impl Script {
                 }
             }
             ("set", [name, values @ ..]) if !name.starts_with("ENV{") => {
-                self.variables.insert(name.clone(), values.join(";"));
+                let value = values.join(";");
+                self.spend(value.len(), nesting)?;
+                self.variables.insert(name.clone(), value);
             }
             ("cmake_minimum_required" | "cmake_policy", _) => {}
             _ => return Err(format!("this use of `{call}` is not supported")),

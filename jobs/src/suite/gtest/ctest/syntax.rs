@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-const MAX_ARGUMENT_BYTES: usize = 4 << 20;
+const MAX_CALL_BYTES: usize = 4 << 20;
 
 /// The environment's are kept as `ENV{NAME`.
 pub type Variables = HashMap<String, String>;
@@ -22,13 +22,13 @@ enum Argument<'a> {
 
 impl Call<'_> {
     pub fn words(&self, variables: &Variables) -> Result<Vec<String>, String> {
-        let mut words = Vec::new();
+        let (mut words, mut room) = (Vec::new(), MAX_CALL_BYTES);
         for argument in &self.arguments {
             match *argument {
                 Argument::Bracket(text) => words.push(text.into()),
-                Argument::Quoted(text) => words.push(expand(text, variables)?),
+                Argument::Quoted(text) => words.push(expand(text, variables, &mut room)?),
                 Argument::Unquoted(text) => {
-                    let list = expand(text, variables)?.replace("\\;", "\0");
+                    let list = expand(text, variables, &mut room)?.replace("\\;", "\0");
                     let items = list.split(';').filter(|item| !item.is_empty());
                     words.extend(items.map(|item| item.replace('\0', ";")));
                 }
@@ -112,7 +112,7 @@ fn until(text: &str, mut ends: impl FnMut(char) -> bool) -> Option<(&str, &str)>
     Some(text.split_at(end?))
 }
 
-fn expand(mut text: &str, variables: &Variables) -> Result<String, String> {
+fn expand(mut text: &str, variables: &Variables, room: &mut usize) -> Result<String, String> {
     let mut value = String::new();
     while let Some(first) = text.chars().next() {
         if text.starts_with("${") || text.starts_with("$ENV{") {
@@ -135,9 +135,10 @@ fn expand(mut text: &str, variables: &Variables) -> Result<String, String> {
             value.push(first);
             text = &text[first.len_utf8()..];
         }
-        if value.len() > MAX_ARGUMENT_BYTES {
-            return Err(format!("an argument is over {} MiB", MAX_ARGUMENT_BYTES >> 20));
+        if value.len() > *room {
+            return Err(format!("the arguments are over {} MiB", MAX_CALL_BYTES >> 20));
         }
     }
+    *room -= value.len();
     Ok(value)
 }

@@ -9,6 +9,7 @@ use gfxfarm_jobs::job::{Job, JobSource};
 use gfxfarm_jobs::report::{RunState, SUITE_CASE};
 use gfxfarm_jobs::result::{Details, Outcome};
 use gfxfarm_jobs::selection::MAX_CASES;
+use gfxfarm_jobs::signing::{Signature, Subject};
 use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::wire::{
     End, Execution, Progress, Receipt, RunSummary, Submission, SubmittedBuild,
@@ -21,6 +22,7 @@ use crate::{App, off_thread};
 impl App {
     pub async fn submit(&self, submission: Submission) -> Result<RunSummary> {
         let invalid = |why: &dyn ToString| Error::from(Refused::Invalid(why.to_string()));
+        check_signature(Subject::Job(submission.job), submission.signature.as_ref())?;
         let source: JobSource = self.blobs.get_packed(submission.job).await?;
         if let Some(files) = &source.files {
             self.check_tree(files).await?;
@@ -38,19 +40,22 @@ impl App {
             if builds.len() != job.targets.len() {
                 return Err(invalid(&"give one build, or null, for each of the job's targets"));
             }
-            Plan::new(&job, submission.job, &source, &builds, &devices).map_err(|why| invalid(&why))
+            let plan = Plan::new(&job, submission.job, &source, &builds, &devices);
+            Ok(Plan { signature: submission.signature, ..plan.map_err(|why| invalid(&why))? })
         });
         let plan = plan.await??;
         Ok(self.desk.call(|farm, now| farm.submit(new_run_id(now), plan, now)).await??)
     }
 
-    async fn build(&self, SubmittedBuild { tree, inventory }: SubmittedBuild) -> Result<Build> {
+    async fn build(&self, build: SubmittedBuild) -> Result<Build> {
+        let SubmittedBuild { tree, inventory, signature } = build;
+        check_signature(Subject::Build(&tree), signature.as_ref())?;
         self.check_tree(&tree).await?;
         let inventory = match inventory {
             Some(digest) => Some(self.blobs.get_packed(digest).await?),
             None => None,
         };
-        Ok(Build { tree, inventory })
+        Ok(Build { tree, inventory, signature })
     }
 
     async fn check_tree(&self, tree: &Tree) -> Result<()> {
@@ -164,6 +169,12 @@ impl App {
         self.store.keep_late_report(progress).await?;
         Ok(Receipt::LeaseGone)
     }
+}
+
+/// Agents check for themselves. This tells the submitter at once, and spares them the work.
+fn check_signature(subject: Subject<'_>, signature: Option<&Signature>) -> Result<(), Refused> {
+    let checked = signature.map_or(Ok(()), |it| it.signer.verify(subject, signature));
+    checked.map_err(|why| Refused::Invalid(why.to_string()))
 }
 
 fn check_listing(listing: &Listing) -> Result<(), String> {

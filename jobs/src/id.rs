@@ -56,6 +56,11 @@ name_type!(
     AgentName,
     "agent name"
 );
+name_type!(
+    /// A volunteer. Two machines of one owner are not independent witnesses.
+    OwnerName,
+    "owner's name"
+);
 
 /// A device anywhere in the farm, written `AGENT/ID`.
 #[derive(

@@ -13,6 +13,7 @@ pub mod miopen;
 pub mod report;
 pub mod result;
 pub mod selection;
+pub mod signing;
 pub mod suite;
 pub mod target;
 pub mod text;

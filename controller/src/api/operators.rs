@@ -28,7 +28,7 @@ pub async fn act_on_device(
 
 pub async fn create_token(
     State(app): Shared,
-    Json(NewToken { role }): Json<NewToken>,
+    Json(NewToken { role, .. }): Json<NewToken>,
 ) -> Result<Json<IssuedToken>> {
     Ok(Json(IssuedToken { token: app.issue_token(role).await? }))
 }

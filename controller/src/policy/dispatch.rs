@@ -164,6 +164,8 @@ impl Run {
             build: self.plan.target_of(grant.task).build.clone(),
             attempt: grant.attempt,
             work,
+            job_signature: self.plan.signature.clone(),
+            build_signature: self.plan.target_of(grant.task).build_signature.clone(),
         }
     }
 }

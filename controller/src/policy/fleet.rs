@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use gfxfarm_jobs::blob::Tree;
 use gfxfarm_jobs::id::{AgentName, DeviceName};
+use gfxfarm_jobs::signing::PublicKey;
 use gfxfarm_jobs::target::{Pool, Target};
 use gfxfarm_jobs::wire::{Condition, DeviceState, DeviceSummary, Poll};
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,8 @@ pub struct Profile {
     pub memory_bytes: u64,
     pub labels: Vec<String>,
     pub volunteer: Option<String>,
+    /// Its agent runs only what this key has signed.
+    pub publisher: Option<PublicKey>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,7 +136,7 @@ impl Device {
     }
 
     pub fn summary(&self, name: &DeviceName) -> DeviceSummary {
-        let Profile { pool, memory_bytes, labels, volunteer } = self.profile.clone();
+        let Profile { pool, memory_bytes, labels, volunteer, .. } = self.profile.clone();
         let (state, reason) = self.state();
         DeviceSummary {
             agent: name.agent.clone(),
@@ -177,6 +180,7 @@ impl Host {
                 memory_bytes: status.info.memory_bytes,
                 labels: poll.labels.clone(),
                 volunteer: caller.volunteer.clone(),
+                publisher: poll.publisher.clone(),
             };
             let device = self.devices.entry(status.info.id.clone()).or_insert_with(|| Device {
                 profile: profile.clone(),

@@ -7,6 +7,7 @@ use gfxfarm_jobs::blob::{Digest, Tree};
 use gfxfarm_jobs::inspect::Inventory;
 use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Job, JobError, JobSource, Outline, Retry, Suite, Vars};
 use gfxfarm_jobs::report::origin;
+use gfxfarm_jobs::signing::{PublicKey, Signature};
 use gfxfarm_jobs::suite::Placement;
 use gfxfarm_jobs::target::{Pool, Target};
 use gfxfarm_jobs::text::list;
@@ -19,12 +20,14 @@ use super::fleet::Profile;
 pub struct Build {
     pub tree: Tree,
     pub inventory: Option<Inventory>,
+    pub signature: Option<Signature>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub name: String,
     pub job: Digest,
+    pub signature: Option<Signature>,
     pub files: Option<Tree>,
     /// The `--set` values.
     pub set: Vars,
@@ -46,6 +49,7 @@ pub struct TargetPlan {
     pub devices: Target,
     pub required: bool,
     pub build: Option<Tree>,
+    pub build_signature: Option<Signature>,
     /// The position among the job's `targets` that it came from.
     entry: usize,
 }
@@ -80,6 +84,7 @@ impl Plan {
         let mut plan = Plan {
             name: job.name.clone(),
             job: digest,
+            signature: None,
             files: source.files.clone(),
             set: source.set.clone(),
             priority: job.priority,
@@ -108,6 +113,20 @@ impl Plan {
     }
 
     pub fn admits(&self, task: TaskIndex, device: &Profile) -> bool {
+        self.fits(task, device)
+            && device.publisher.as_ref().is_none_or(|key| self.unsigned(task, key).is_none())
+    }
+
+    /// What the task uses that this publisher has not signed: `job` or `build`.
+    pub fn unsigned(&self, task: TaskIndex, publisher: &PublicKey) -> Option<&'static str> {
+        let lacks = |it: &Option<Signature>| it.as_ref().is_none_or(|it| it.signer != *publisher);
+        let TargetPlan { build, build_signature, .. } = self.target_of(task);
+        let job = lacks(&self.signature).then_some("job");
+        job.or((build.is_some() && lacks(build_signature)).then_some("build"))
+    }
+
+    /// Whether it is the kind of device that the task is for.
+    pub fn fits(&self, task: TaskIndex, device: &Profile) -> bool {
         let task = &self.tasks[task];
         device.is_in(&self.targets[task.target].devices)
             && task.narrowed.iter().any(|target| device.is_in(target))
@@ -157,7 +176,8 @@ struct Planner<'a> {
 impl Planner<'_> {
     fn target(&self, entry: usize, devices: Target, required: bool) -> TargetPlan {
         let build = self.builds[entry].as_ref().map(|build| build.tree.clone());
-        TargetPlan { devices, required, build, entry }
+        let build_signature = self.builds[entry].as_ref().and_then(|build| build.signature.clone());
+        TargetPlan { devices, required, build, build_signature, entry }
     }
 
     /// One for each architecture and OS that an entry finds. An entry that finds none stays as it

@@ -53,16 +53,28 @@ impl Dispatcher<'_> {
         };
         let hopeless = closed_fleet && !others.iter().any(|(_, device)| may_recover(device));
         let online = others.iter().filter(|(_, device)| device.condition.is_some());
-        let states = list(online.take(DEVICES_NAMED).map(|(name, device)| match device.state() {
+        let states = online.map(|(name, device)| match device.state() {
             (state, Some(reason)) => format!("{name} is {state} ({reason})"),
             (state, None) => format!("{name} is {state}"),
-        }));
+        });
+        let states = list(states.chain(self.wanting_signatures()).take(DEVICES_NAMED));
         let wanted = self.wanted(demands.first()?.rerun);
         let reason = match states.as_str() {
             "" => format!("no {wanted} online"),
             _ => format!("no usable {wanted}: {states}"),
         };
         Some(Stall { reason, hopeless })
+    }
+
+    /// Names the devices that only the lack of a signature keeps from the work.
+    fn wanting_signatures(&self) -> impl Iterator<Item = String> {
+        let plan = &self.run.plan;
+        let groups = self.fleet.usable().filter(|(profile, _)| plan.fits(self.task, profile));
+        groups.filter_map(|(profile, devices)| {
+            let (key, name) = (profile.publisher.as_ref()?, devices.first()?);
+            let what = plan.unsigned(self.task, key)?;
+            Some(format!("{name} runs only signed work, and the {what} is not signed by {key}"))
+        })
     }
 
     /// `gfx1250 device`, with whatever else rules devices out.

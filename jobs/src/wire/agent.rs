@@ -9,6 +9,7 @@ use crate::fault::Fault;
 use crate::id::{AgentName, LeaseId};
 use crate::result::{CaseIndex, Details, Outcome};
 use crate::selection::Selection;
+use crate::signing::{PublicKey, Signature};
 
 pub const PROTOCOL: u32 = 1;
 /// The most that a JSON request may hold.
@@ -28,6 +29,9 @@ pub struct Poll {
     pub os: Os,
     pub labels: Vec<String>,
     pub devices: Vec<DeviceStatus>,
+    /// The agent runs only what this key has signed.
+    #[serde(default)]
+    pub publisher: Option<PublicKey>,
     /// The agent is shutting down.
     #[serde(default)]
     pub leaving: bool,
@@ -91,6 +95,10 @@ pub struct Lease {
     pub build: Option<Tree>,
     pub attempt: u32,
     pub work: Work,
+    #[serde(default)]
+    pub job_signature: Option<Signature>,
+    #[serde(default)]
+    pub build_signature: Option<Signature>,
 }
 
 /// Picks one thing to run out of a job.

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::Choice;
 use crate::blob::{Digest, Tree};
 use crate::device::Os;
-use crate::id::{AgentName, DeviceName, RunId};
+use crate::id::{AgentName, DeviceName, OwnerName, RunId};
 use crate::report::{Counts, RunState, Verdict};
+use crate::signing::Signature;
 use crate::target::Pool;
 
 /// Everything that it names must already be in the blob store.
@@ -18,6 +19,9 @@ pub struct Submission {
     pub job: Digest,
     /// One for each of the job's `targets`.
     pub builds: Vec<Option<SubmittedBuild>>,
+    /// On the job. Each build has its own.
+    #[serde(default)]
+    pub signature: Option<Signature>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,6 +29,8 @@ pub struct SubmittedBuild {
     pub tree: Tree,
     /// A packed [`Inventory`](crate::inspect::Inventory), if a suite has `require`.
     pub inventory: Option<Digest>,
+    #[serde(default)]
+    pub signature: Option<Signature>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -153,6 +159,8 @@ impl fmt::Display for Role {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewToken {
     pub role: Role,
+    #[serde(default)]
+    pub owner: Option<OwnerName>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

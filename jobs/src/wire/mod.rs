@@ -1,11 +1,13 @@
 //! What crosses HTTP. Readers ignore fields that they do not know.
 
+mod access;
 mod agent;
 mod client;
 mod log;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::access::*;
 pub use self::agent::*;
 pub use self::client::*;
 pub use self::log::*;

@@ -131,6 +131,7 @@ impl Agent {
             os: Os::HOST,
             labels: options.labels,
             devices: Vec::new(),
+            publisher: None,
             leaving: false,
         };
         let mut link = Link { client, board: board.clone(), poll };

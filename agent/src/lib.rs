@@ -6,6 +6,7 @@
 mod agent;
 mod cache;
 pub mod client;
+mod deadline;
 mod devices;
 mod disk;
 mod doctor;

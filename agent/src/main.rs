@@ -6,45 +6,45 @@ use clap::Parser;
 use gfxfarm_agent::{Agent, DeviceOptions, Error, Options};
 use tokio_util::sync::CancellationToken;
 
-/// Runs a gfxfarm's tests on this machine's GPUs
+/// Runs a farm's tests on this machine's GPUs
 #[derive(Parser)]
-#[command(version, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Option<Command>,
+#[command(version, after_help = "`gfxfarm-agent doctor` checks whether this machine is ready.")]
+struct Serve {
     #[command(flatten)]
     options: Options,
 }
 
-#[derive(clap::Subcommand)]
-enum Command {
-    /// Show this machine's devices, which detectors work, and how to mend each gap
-    Doctor(DeviceOptions),
+/// Shows this machine's devices, which detectors work, and how to mend each gap
+#[derive(Parser)]
+#[command(bin_name = "gfxfarm-agent doctor")]
+struct Doctor {
+    #[command(flatten)]
+    options: DeviceOptions,
 }
 
 fn main() -> ExitCode {
-    let mut words = std::env::args_os().skip(1);
-    if words.next().is_some_and(|word| word == "internal") {
-        return gfxfarm_agent::internal(words.collect());
-    }
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
-    match run(Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::from(if error.is_bad_input() { 2 } else { 4 })
-        }
-    }
+    let words = || std::env::args_os().skip(1);
+    let result = match words().next().as_ref().and_then(|word| word.to_str()) {
+        Some("internal") => return gfxfarm_agent::internal(words().skip(1).collect()),
+        Some("doctor") => doctor(Doctor::parse_from(words()).options),
+        _ => serve(Serve::parse().options),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    eprintln!("error: {error}");
+    ExitCode::from(if error.is_bad_input() { 2 } else { 4 })
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn doctor(options: DeviceOptions) -> Result<(), Error> {
+    print!("{}", gfxfarm_agent::doctor(&options).await?);
+    Ok(())
 }
 
 #[tokio::main(worker_threads = 2)]
-async fn run(arguments: Arguments) -> Result<(), Error> {
-    if let Some(Command::Doctor(options)) = arguments.command {
-        print!("{}", gfxfarm_agent::doctor(&options).await?);
-        return Ok(());
-    }
-    let token = arguments.options.token()?;
-    let agent = Agent::start(arguments.options, token).await?;
+async fn serve(options: Options) -> Result<(), Error> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    let token = options.token()?;
+    let agent = Agent::start(options, token).await?;
     let stop = CancellationToken::new();
     let serve = agent.serve(stop.clone());
     tokio::pin!(serve);

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use gfxfarm_jobs::wire::Sample;
 
+use crate::deadline::in_time;
 use crate::devices::Device;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -61,7 +62,7 @@ impl Sensors {
         let Some(directory) = device.amd.as_ref().map(|amd| amd.directory.clone()) else {
             return false;
         };
-        in_time(move || sample(&directory, Instant::now())).is_some()
+        in_time(READ_TIME, move || sample(&directory, Instant::now())).is_some()
     }
 
     pub fn samples(&self) -> Vec<Sample> {
@@ -72,7 +73,7 @@ impl Sensors {
     pub fn versions(&self, sysfs: &Path) -> BTreeMap<String, String> {
         let mut files = vec![("driver".to_owned(), sysfs.join("module/amdgpu/version"))];
         let directory = self.directory.clone();
-        let found = in_time(move || {
+        let found = in_time(READ_TIME, move || {
             let directory = directory?;
             files.push(("vbios".to_owned(), directory.join("vbios_version")));
             let firmware =
@@ -90,18 +91,12 @@ impl Sensors {
     /// The dump that the driver keeps for five minutes after a hang. Only root can read it.
     pub fn core_dump(&self) -> Option<Vec<u8>> {
         let path = self.directory.as_ref()?.join("devcoredump/data");
-        in_time(move || {
+        in_time(READ_TIME, move || {
             let mut dump = Vec::new();
             File::open(path).ok()?.take(MAX_CORE_DUMP_BYTES).read_to_end(&mut dump).ok()?;
             Some(dump)
         })
     }
-}
-
-fn in_time<T: Send + 'static>(read: impl FnOnce() -> Option<T> + Send + 'static) -> Option<T> {
-    let (answer, answered) = mpsc::channel();
-    thread::spawn(move || answer.send(read()).is_ok());
-    answered.recv_timeout(READ_TIME).ok().flatten()
 }
 
 /// A read fails during a reset or a suspension, which is no fault.

@@ -8,8 +8,11 @@ use std::{fs, thread};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use crate::deadline::in_time;
+
 /// In the environment of everything that an agent starts, as `AGENT/DEVICE/`.
 pub const OWNER_VARIABLE: &str = "GFXFARM_OWNER";
+const SEARCH_TIME: Duration = Duration::from_secs(10);
 
 fn processes() -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -47,11 +50,15 @@ pub fn libraries(process: Pid) -> Vec<PathBuf> {
 /// Kills the processes whose owner starts with `owner`, and tells whether all have gone.
 pub fn end_leftovers(owner: &str, patience: Duration) -> bool {
     let mark = format!("{OWNER_VARIABLE}={owner}");
+    let deadline = Instant::now() + patience;
+    in_time(patience + SEARCH_TIME, move || Some(kill_marked(&mark, deadline))).unwrap_or(false)
+}
+
+fn kill_marked(mark: &str, deadline: Instant) -> bool {
     let is_marked = |process: &Pid| {
         let environment = fs::read(format!("/proc/{process}/environ")).unwrap_or_default();
         environment.split(|&byte| byte == 0).any(|entry| entry.starts_with(mark.as_bytes()))
     };
-    let deadline = Instant::now() + patience;
     loop {
         let marked: Vec<_> =
             processes().filter(|&it| it != Pid::this()).filter(is_marked).collect();

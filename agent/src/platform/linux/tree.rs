@@ -14,6 +14,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::Pid;
 
 use super::procfs::{self, OWNER_VARIABLE};
+use crate::deadline::in_time;
 use crate::process::{Ending, Spec, Step};
 
 const PIPE_BYTES: usize = 1 << 20;
@@ -21,6 +22,7 @@ const PIPE_BYTES: usize = 1 << 20;
 /// line would otherwise pay for waking the agent each time.
 const TRICKLE_BYTES: usize = 16 << 10;
 const GATHER: Duration = Duration::from_millis(2);
+const MAPS_TIME: Duration = Duration::from_millis(200);
 
 /// A program and all that descends from it. Dropping it ends them, without waiting.
 pub struct ProcessTree {
@@ -91,7 +93,9 @@ impl ProcessTree {
     /// The files that the tree's processes have loaded.
     pub fn libraries(&self) -> Vec<PathBuf> {
         let keeper = Pid::from_raw(self.keeper.id().cast_signed());
-        procfs::descendants(keeper).into_iter().flat_map(procfs::libraries).collect()
+        let read =
+            move || procfs::descendants(keeper).into_iter().flat_map(procfs::libraries).collect();
+        in_time(MAPS_TIME, move || Some(read())).unwrap_or_default()
     }
 
     /// Tells whether the keeper has spoken or gone.

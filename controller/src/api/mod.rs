@@ -2,6 +2,7 @@
 
 mod agents;
 mod blobs;
+mod metrics;
 mod operators;
 mod refusal;
 mod runs;
@@ -36,6 +37,7 @@ pub fn router(app: Arc<App>) -> Router {
     };
     Router::new()
         .route("/healthz", get(operators::health))
+        .route("/metrics", only(READERS, get(metrics::scrape)))
         .route("/v1/agent/poll", only(AGENTS, post(agents::poll)))
         .route("/v1/agent/progress", only(AGENTS, post(agents::progress)))
         .route("/v1/blobs/{digest}", only(ANY_ROLE, get(blobs::read)))

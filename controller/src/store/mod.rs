@@ -1,6 +1,7 @@
 //! The database. One set of queries serves SQLite and PostgreSQL.
 
 mod farm;
+mod overviews;
 mod runs;
 mod tokens;
 

@@ -124,6 +124,13 @@ pub enum DeviceState {
     Offline,
 }
 
+impl DeviceState {
+    pub const ALL: [DeviceState; 8] = {
+        use DeviceState::*;
+        [Idle, Busy, Probing, Unproven, Paused, Drained, Quarantined, Offline]
+    };
+}
+
 impl fmt::Display for DeviceState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

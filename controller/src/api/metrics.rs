@@ -1,0 +1,102 @@
+//! Prometheus metrics. All are gauges read from the shared state at each scrape, so a restart
+//! resets nothing and every controller of a farm gives the same figures.
+
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use gfxfarm_jobs::report::{RunState, Verdict};
+use gfxfarm_jobs::wire::{DeviceState, DeviceSummary, RunSummary};
+use prometheus::{GaugeVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
+
+use super::Shared;
+use crate::error::{Error, Result};
+use crate::now;
+use crate::policy::{Activity, OpenWork, Time};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const VERDICTS: [Verdict; 3] = [Verdict::Passed, Verdict::Inconclusive, Verdict::Failed];
+const ACTIVITIES: [(Activity, &str); 4] = [
+    (Activity::Running, "running"),
+    (Activity::Queued, "queued"),
+    (Activity::Stalled, "stalled"),
+    (Activity::Blocked, "blocked"),
+];
+
+pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse> {
+    let look = app.desk.call(|farm, now| {
+        let ages = Vec::from_iter(farm.open_runs().map(|run| now.since(run.submitted)));
+        (farm.devices(), farm.strikes(), farm.open_work(now), ages)
+    });
+    let (devices, strikes, work, ages) = look.await?;
+    let metrics = Metrics::default();
+    metrics.devices(&devices);
+    let gauge =
+        metrics.gauge("quarantine_strikes", "Quarantines in a row of a held device", &["device"]);
+    for (device, strikes) in strikes {
+        gauge.with_label_values(&[device.to_string()]).set(strikes.into());
+    }
+    metrics.work(&work, &ages);
+    let yesterday = Time(now().0.saturating_sub(DAY.as_millis() as u64));
+    metrics.runs(&app.store.ended_runs(yesterday).await?, yesterday);
+    let text = TextEncoder.encode_to_string(&metrics.0.gather()).map_err(Error::damaged)?;
+    Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text))
+}
+
+#[derive(Default)]
+struct Metrics(Registry);
+
+impl Metrics {
+    fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> GaugeVec {
+        let gauge = GaugeVec::new(Opts::new(name, help).namespace("gfxfarm"), labels);
+        let gauge = gauge.expect("the names in this file are valid");
+        self.0.register(Box::new(gauge.clone())).expect("the names in this file differ");
+        gauge
+    }
+
+    /// Here and below every state gets a sample, so that an alert can compare with zero.
+    fn devices(&self, devices: &[DeviceSummary]) {
+        let gauge = self.gauge("devices", "Devices in each state", &["arch", "os", "state"]);
+        for device in devices {
+            for state in DeviceState::ALL {
+                let labels = [device.arch.clone(), device.os.to_string(), state.to_string()];
+                gauge.with_label_values(&labels).add((state == device.state).into());
+            }
+        }
+    }
+
+    fn work(&self, work: &[OpenWork], ages: &[Duration]) {
+        let single = |name, help, value| {
+            self.gauge(name, help, &[]).with_label_values::<&str>(&[]).set(value);
+        };
+        single("open_runs", "Runs that have not ended", ages.len() as f64);
+        let oldest = ages.iter().max().map_or(0.0, Duration::as_secs_f64);
+        single("oldest_open_run_seconds", "The age of the oldest open run", oldest);
+        let suites = self.gauge("open_suites", "Suites that are not over", &["target", "state"]);
+        let cases = self.gauge("open_cases", "Listed cases with no status yet", &["target"]);
+        for OpenWork { target, activity, cases_left } in work {
+            cases.with_label_values(&[target]).add(*cases_left as f64);
+            for (other, state) in ACTIVITIES {
+                suites.with_label_values(&[target, state]).add((other == *activity).into());
+            }
+        }
+    }
+
+    /// `runs` are oldest first, each with when it ended.
+    fn runs(&self, runs: &[(RunSummary, Time)], yesterday: Time) {
+        let labels = ["job", "verdict"];
+        let recent = self.gauge("runs_last_day", "Runs finished in the last 24 hours", &labels);
+        let last = self.gauge("last_run_verdict", "1 for the job's latest verdict", &labels);
+        let when = self.gauge("last_run_timestamp_seconds", "When that run ended", &["job"]);
+        for (run, ended) in runs.iter().filter(|(run, _)| run.state == RunState::Finished) {
+            when.with_label_values(&[&run.job]).set(ended.since(Time(0)).as_secs_f64());
+            for verdict in VERDICTS {
+                let labels = [run.job.clone(), verdict.to_string()];
+                let is_it = run.verdict == Some(verdict);
+                last.with_label_values(&labels).set(is_it.into());
+                recent.with_label_values(&labels).add((is_it && *ended >= yesterday).into());
+            }
+        }
+    }
+}

@@ -1,1 +1,62 @@
-fn main() {}
+//! The `gfxfarm` command.
+
+mod builds;
+mod commands;
+mod exit;
+mod farm;
+mod history;
+mod interrupt;
+mod job;
+mod local;
+mod output;
+mod report;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::commands::Command;
+use self::exit::Failure;
+
+const EPILOGUE: &str = "Exit codes: 0 passed, 1 failed, 2 bad usage or input, \
+                        3 inconclusive or still open, 4 could not operate.";
+
+/// Does this build work on this GPU, and if not, is the build or the machine at fault?
+#[derive(Parser)]
+#[command(name = "gfxfarm", version, after_help = EPILOGUE)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let mut words = std::env::args_os().skip(1);
+    if words.next().is_some_and(|word| word == "internal") {
+        return gfxfarm_agent::internal(words.collect());
+    }
+    let command = Arguments::parse().command;
+    let ending = tokio::runtime::Runtime::new().map_err(Failure::operating).and_then(|runtime| {
+        let ending = runtime.block_on(command.run());
+        // After Ctrl-C a thread may still be packing a build that nobody wants.
+        runtime.shutdown_background();
+        ending
+    });
+    ExitCode::from(match ending {
+        Ok(exit) => exit,
+        Err(failure) => {
+            output::note(format_args!("error: {}", failure.message));
+            failure.exit
+        }
+    } as u8)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_clash() {
+        super::Arguments::command().debug_assert();
+    }
+}

@@ -1,0 +1,107 @@
+//! `gfxfarm logs`: what programs printed, and the evidence kept with a failure.
+
+use std::collections::BTreeSet;
+
+use bytesize::ByteSize;
+use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::report::CaseReport;
+use gfxfarm_jobs::text::list;
+use gfxfarm_jobs::wire::{Evidence, ProcessLog, Sample, ShardLog, ShardSummary};
+
+use crate::exit::{Exit, Result};
+use crate::farm::{Connection, Farm};
+use crate::history::{CaseFilter, Trace};
+use crate::output::{note, quoted, say};
+use crate::report::{describe_attempt, describe_finding};
+
+#[derive(clap::Args)]
+pub struct Logs {
+    run: RunId,
+    /// Show each attempt of this case, in place of every shard's log
+    case: Option<String>,
+    #[command(flatten)]
+    filter: CaseFilter,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Logs {
+    pub async fn run(self) -> Result {
+        self.connection.with(async |farm| self.show(farm).await).await?;
+        Ok(Exit::Success)
+    }
+
+    async fn show(&self, farm: &Farm) -> Result<()> {
+        let shards = farm.shards(&self.run).await?;
+        let Some(name) = &self.case else {
+            let shards = shards.iter().filter(|shard| self.filter.admits_shard(shard));
+            return show_shards(farm, shards).await;
+        };
+        for case in self.filter.find(farm, &self.run, name).await? {
+            show_case(farm, &case, &shards).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn show_shards(farm: &Farm, shards: impl Iterator<Item = &ShardSummary>) -> Result<()> {
+    let logs: Vec<_> = shards.filter_map(|shard| Some((shard, shard.log?))).collect();
+    if logs.is_empty() {
+        note("There is no such log; a shard sends its log when it ends");
+    }
+    for (ShardSummary { number, name, device, .. }, log) in logs {
+        say(format_args!("==> shard {number}: {name}, run by {device}"))?;
+        let log: ShardLog = farm.client.get_packed(log).await?;
+        log.processes.iter().try_for_each(show_process)?;
+    }
+    Ok(())
+}
+
+fn show_process(process: &ProcessLog) -> Result<()> {
+    let args = process.command.args.iter().map(|arg| format!(" {}", quoted(arg)));
+    let program = quoted(&process.command.program.to_string_lossy());
+    say(format_args!("$ {program}{}", args.collect::<String>()))?;
+    show_output(&process.output)
+}
+
+fn show_output(output: &str) -> Result<()> {
+    output.lines().try_for_each(say)
+}
+
+async fn show_case(farm: &Farm, case: &CaseReport, shards: &[ShardSummary]) -> Result<()> {
+    let status = case.status.map_or("undecided".to_owned(), |status| status.to_string());
+    say(format_args!("==> {} ({}): {status}", case.name, case.origin()))?;
+    case.reason.iter().try_for_each(say)?;
+    case.findings.iter().map(describe_finding).try_for_each(say)?;
+    let mut shown = BTreeSet::new();
+    for (number, attempt) in (1..).zip(&case.attempts) {
+        say(format_args!("--> attempt {number}: {}", describe_attempt(attempt)))?;
+        if let Some(reference) = attempt.evidence {
+            show_evidence(&farm.evidence(reference).await?)?;
+        } else if shown.insert(attempt.outcome.to_string())
+            && let Some(trace) = Trace::of(farm, case, attempt, shards).await?
+        {
+            // No output is kept for a pass but that of its whole process, so one will do.
+            trace.log.processes.iter().try_for_each(show_process)?;
+        }
+    }
+    Ok(())
+}
+
+fn show_evidence(evidence: &Evidence) -> Result<()> {
+    show_output(&evidence.output)?;
+    evidence.kernel_log.iter().try_for_each(|line| say(format_args!("kernel: {line}")))?;
+    evidence.samples.iter().map(describe_sample).try_for_each(say)?;
+    evidence.versions.iter().try_for_each(|(what, it)| say(format_args!("{what}: {it}")))?;
+    let dump = |digest| say(format_args!("core dump: {digest}, which `gfxfarm fetch` saves"));
+    evidence.core_dump.map_or(Ok(()), dump)
+}
+
+fn describe_sample(sample: &Sample) -> String {
+    let readings = [
+        sample.celsius.map(|celsius| format!("{celsius:.0} °C")),
+        sample.watts.map(|watts| format!("{watts:.0} W")),
+        sample.memory_used_bytes.map(|bytes| format!("{} in use", ByteSize(bytes))),
+    ];
+    format!("sensors at {:.1}s: {}", sample.seconds, list(readings.into_iter().flatten()))
+}

@@ -1,0 +1,94 @@
+//! The commands, one to a file.
+
+mod agent;
+mod cancel;
+mod check;
+mod controller;
+mod db;
+mod devices;
+mod doctor;
+mod fetch;
+mod inspect;
+mod logs;
+mod report;
+mod repro;
+mod retry;
+mod run;
+mod status;
+mod submit;
+mod token;
+mod triage;
+
+use tracing::Level;
+
+use crate::exit::Result;
+use crate::output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a job on this machine, with no service
+    Run(run::Run),
+    /// Check a job file, and with --list show its cases
+    Check(check::Check),
+    /// Send a job to a farm, and print the run's id
+    Submit(submit::Submit),
+    /// List the runs, or show what one is doing and why it waits
+    Status(status::Status),
+    /// Show a run's results
+    Report(report::Report),
+    /// Show what a run's programs printed, or the evidence on one case
+    Logs(logs::Logs),
+    /// Print a shell script that runs one case as the farm did
+    Repro(repro::Repro),
+    /// Save the `outputs` of a run's suites, and any GPU core dumps
+    Fetch(fetch::Fetch),
+    /// Run again only what failed or did not run
+    Retry(retry::Retry),
+    /// End a run; what remains is `not_run`
+    Cancel(cancel::Cancel),
+    /// List the farm's devices, or take one out of service
+    Devices(devices::Devices),
+    /// Serve a farm
+    Controller(controller::Serve),
+    /// Offer this machine's devices to a farm
+    Agent(agent::Serve),
+    /// Manage a farm's tokens
+    #[command(subcommand)]
+    Token(token::Token),
+    /// Show this machine's devices, which detectors work, and how to mend each gap
+    Doctor(doctor::Doctor),
+    /// Name the fault that a kernel or test log shows
+    Triage(triage::Triage),
+    /// Check or clean MIOpen's find and perf databases
+    #[command(subcommand)]
+    Db(db::Db),
+    /// Show what a build holds for each GPU
+    Inspect(inspect::Inspect),
+}
+
+impl Command {
+    pub async fn run(self) -> Result {
+        let is_service = matches!(self, Command::Controller(_) | Command::Agent(_));
+        output::log_from(if is_service { Level::INFO } else { Level::WARN });
+        match self {
+            Command::Run(command) => command.run().await,
+            Command::Check(command) => command.run().await,
+            Command::Submit(command) => command.run().await,
+            Command::Status(command) => command.run().await,
+            Command::Report(command) => command.run().await,
+            Command::Logs(command) => command.run().await,
+            Command::Repro(command) => command.run().await,
+            Command::Fetch(command) => command.run().await,
+            Command::Retry(command) => command.run().await,
+            Command::Cancel(command) => command.run().await,
+            Command::Devices(command) => command.run().await,
+            Command::Controller(command) => command.run().await,
+            Command::Agent(command) => command.run().await,
+            Command::Token(command) => command.run().await,
+            Command::Doctor(command) => command.run().await,
+            Command::Triage(command) => command.run(),
+            Command::Db(command) => command.run().await,
+            Command::Inspect(command) => command.run().await,
+        }
+    }
+}

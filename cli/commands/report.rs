@@ -1,0 +1,34 @@
+//! `gfxfarm report`: a run's results, so far or in the end.
+
+use gfxfarm_jobs::id::RunId;
+
+use crate::exit::Result;
+use crate::farm::{Connection, Farm};
+use crate::output::Stream;
+use crate::report::ReportFlags;
+use crate::watch;
+
+#[derive(clap::Args)]
+pub struct Report {
+    run: RunId,
+    /// Follow the run to its end first
+    #[arg(long, conflicts_with = "state")]
+    wait: bool,
+    #[command(flatten)]
+    reports: ReportFlags,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Report {
+    pub async fn run(self) -> Result {
+        let report = async |farm: &Farm| {
+            let reports = self.reports.open(Stream::Out)?;
+            if self.wait {
+                watch::until_ended(farm, &self.run).await?;
+            }
+            reports.write(farm, &self.run).await
+        };
+        self.connection.with(report).await
+    }
+}

@@ -1,0 +1,42 @@
+//! `gfxfarm retry`: a new run that inherits what passed.
+
+use gfxfarm_jobs::id::RunId;
+
+use super::submit::Waiting;
+use crate::exit::Result;
+use crate::farm::{Connection, Farm};
+use crate::interrupt;
+use crate::local::{self, Fleet, LocalFarm};
+use crate::output::Stream;
+use crate::report::is_cpu_only;
+
+#[derive(clap::Args)]
+pub struct Retry {
+    run: RunId,
+    #[command(flatten)]
+    waiting: Waiting,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    fleet: Fleet,
+}
+
+impl Retry {
+    pub async fn run(mut self) -> Result {
+        let Some(state) = &self.connection.state else {
+            let farm = self.connection.service.connect()?;
+            return self.waiting.start(&farm, farm.retry(&self.run)).await;
+        };
+        let stop = interrupt::token()?;
+        let local = LocalFarm::open(Some(local::existing(state)?)).await?;
+        let work = async |local: &mut LocalFarm| {
+            if is_cpu_only(&local.farm().report(&self.run).await?) {
+                self.fleet.cpu_agents.get_or_insert(std::num::NonZeroU8::MIN);
+            }
+            let reports = self.waiting.reports.open(Stream::Out)?;
+            let submit = async |farm: &Farm| farm.retry(&self.run).await;
+            local.conduct(&self.fleet, false, reports, &stop, submit).await
+        };
+        local.with(work).await
+    }
+}

@@ -1,0 +1,37 @@
+//! `gfxfarm run`: a job on this machine's devices, from submission to verdict.
+
+use std::path::PathBuf;
+
+use crate::exit::Result;
+use crate::interrupt;
+use crate::job::JobArgs;
+use crate::local::{Fleet, LocalFarm};
+use crate::output::Stream;
+use crate::report::ReportFlags;
+
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    job: JobArgs,
+    /// Keep the run, its logs and the cases' durations here, and not in a temporary directory
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    #[command(flatten)]
+    reports: ReportFlags,
+    #[command(flatten)]
+    fleet: Fleet,
+}
+
+impl Run {
+    pub async fn run(self) -> Result {
+        let parcel = self.job.load()?.into_parcel()?;
+        let reports = self.reports.open(Stream::Out)?;
+        let needs_gpu = parcel.loaded.job.names_a_gpu();
+        let stop = interrupt::token()?;
+        let local = LocalFarm::open(self.state.as_deref()).await?;
+        let submit = async |farm: &_| parcel.submit(farm).await;
+        local
+            .with(async |it| it.conduct(&self.fleet, needs_gpu, reports, &stop, submit).await)
+            .await
+    }
+}

@@ -1,0 +1,167 @@
+//! Reads a job from the disk and sends it, with its files and builds, to a controller.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use gfxfarm_jobs::blob::{self, Tree};
+use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Files, Job, JobSource, MAX_BYTES, TargetEntry};
+use gfxfarm_jobs::wire::{RunSummary, Submission, SubmittedBuild};
+
+use crate::builds::{self, Build, Source};
+use crate::exit::{Failure, Result};
+use crate::farm::Farm;
+
+#[derive(clap::Args)]
+pub struct JobArgs {
+    /// The job file
+    job: PathBuf,
+    /// The build under test: a directory, a tar archive or a URL, with an optional `#sha256=HEX`.
+    /// Several are flattened into one tree
+    #[arg(long, value_name = "PATH|URL")]
+    build: Vec<String>,
+    /// Override one of the job's `vars`
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+}
+
+fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// A job that has been checked, along with the files that travel with it.
+pub struct LoadedJob {
+    pub job: Job,
+    pub directory: PathBuf,
+    source: JobSource,
+    files: Files,
+    build_flags: Vec<String>,
+}
+
+/// What the suites of one of a job's targets ask of its build.
+#[derive(Default)]
+struct Needs<'a> {
+    /// The first suite that cannot do without one.
+    build: Option<&'a str>,
+    inventory: bool,
+}
+
+/// A job whose builds have been found, ready to be sent.
+pub struct Parcel {
+    pub loaded: LoadedJob,
+    /// For each of the job's targets, its build and whether that must be scanned.
+    builds: Vec<(Vec<Source>, bool)>,
+}
+
+impl From<PathBuf> for JobArgs {
+    fn from(job: PathBuf) -> JobArgs {
+        JobArgs { job, build: Vec::new(), set: Vec::new() }
+    }
+}
+
+impl JobArgs {
+    pub fn load(self) -> Result<LoadedJob> {
+        let path = &self.job;
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(Failure::reading(path))?;
+        if bytes.len() > MAX_BYTES {
+            return Err(Failure::reading(path)("a job file may hold at most 1 MiB"));
+        }
+        let text = String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = valid.split(|&byte| byte == b'\n').count();
+            Failure::input(format!("{}:{line}: this is not UTF-8; save it as that", path.display()))
+        })?;
+        let source = JobSource {
+            file: path.display().to_string(),
+            text,
+            set: self.set.into_iter().collect(),
+            ..JobSource::default()
+        };
+        let job = Job::parse(&source)?;
+        let directory = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
+        let files = job.files(directory)?;
+        if !self.build.is_empty() && job.targets.iter().all(|entry| !entry.build.is_empty()) {
+            return Err(Failure::input("--build would go untested: every target names its own"));
+        }
+        Ok(LoadedJob { job, directory: directory.into(), source, files, build_flags: self.build })
+    }
+}
+
+impl LoadedJob {
+    /// The sources of a target's build, of which there may be none.
+    pub fn build_of(&self, entry: &TargetEntry) -> Result<Vec<Source>> {
+        let (texts, base) = match entry.build.as_slice() {
+            [] => (self.build_flags.as_slice(), Path::new("")),
+            own => (own, self.directory.as_path()),
+        };
+        let sources = texts.iter().map(|text| Source::find(text, base));
+        let sources = sources.collect::<Result<Vec<_>>>()?;
+        match self.needs(entry)?.build {
+            Some(suite) if sources.is_empty() => Err(Failure::input(format_args!(
+                "suite {suite} needs a build: give --build PATH|URL, or a `build:` in the target"
+            ))),
+            _ => Ok(sources),
+        }
+    }
+
+    pub fn check_build_flags(&self) -> Result<()> {
+        self.build_flags.iter().try_for_each(|text| Source::find(text, Path::new("")).map(drop))
+    }
+
+    pub fn into_parcel(self) -> Result<Parcel> {
+        let build = |entry| Ok((self.build_of(entry)?, self.needs(entry)?.inventory));
+        let builds = self.job.targets.iter().map(build).collect::<Result<_>>()?;
+        Ok(Parcel { loaded: self, builds })
+    }
+
+    fn needs(&self, entry: &TargetEntry) -> Result<Needs<'_>> {
+        let mut needs = Needs::default();
+        for outline in self.job.suites.iter().filter(|suite| suite.applies_to(&entry.target)) {
+            for variant in outline.variants() {
+                let suite = self.job.resolve(outline, entry, variant, BUILD_PLACEHOLDER)?;
+                needs.inventory |= !suite.require.is_empty();
+                if suite.uses_build || needs.inventory {
+                    needs.build.get_or_insert(&outline.name);
+                }
+            }
+        }
+        Ok(needs)
+    }
+}
+
+impl Parcel {
+    pub async fn submit(&self, farm: &Farm) -> Result<RunId> {
+        // This comes first, so that a wrong URL or token is known before a build is packed.
+        let job = self.send_job(farm).await?;
+        let mut builds: Vec<Option<SubmittedBuild>> = Vec::new();
+        for (sources, _) in &self.builds {
+            let alike = || self.builds.iter().enumerate().filter(|(_, other)| other.0 == *sources);
+            builds.push(match alike().find_map(|(index, _)| builds.get(index)) {
+                Some(sent) => sent.clone(),
+                None if sources.is_empty() => None,
+                None => {
+                    let scan = alike().any(|(_, other)| other.1);
+                    Some(Build::gather(sources).await?.send(farm, scan).await?)
+                }
+            });
+        }
+        let run: RunSummary =
+            farm.client.post("/v1/runs", &Submission { job, builds, signature: None }).await?;
+        Ok(run.run)
+    }
+
+    async fn send_job(&self, farm: &Farm) -> Result<blob::Digest> {
+        let LoadedJob { source, files, .. } = &self.loaded;
+        let mut source = JobSource { depth: files.depth, ..source.clone() };
+        if !files.entries.is_empty() {
+            let archive = builds::pack(files.entries.clone(), "the job's files").await?;
+            source.files = Some(Tree { archives: vec![archive.upload(farm).await?] });
+        }
+        Ok(farm.client.put_bytes(blob::pack(&source)?).await?)
+    }
+}

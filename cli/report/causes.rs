@@ -1,0 +1,68 @@
+//! Sorts the cases that went wrong by cause, and puts attempts and findings into words.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use gfxfarm_jobs::fault::Fault;
+use gfxfarm_jobs::report::{AttemptReport, CaseReport, Status};
+use gfxfarm_jobs::result::Finding;
+
+/// Cases with the same status for the same reason.
+pub struct Group<'a> {
+    pub status: Status,
+    pub cause: String,
+    /// Never empty.
+    pub cases: Vec<&'a CaseReport>,
+}
+
+/// The worst status first, and within it the largest group.
+pub fn groups(cases: &[CaseReport]) -> Vec<Group<'_>> {
+    let mut groups = BTreeMap::new();
+    for case in cases {
+        let Some(status) = case.status.filter(|&status| status >= Status::Flaky) else { continue };
+        let cause = cause(case, status);
+        // Reasons that differ only in a value, an address or a time have one cause.
+        let key = (status, cause.replace(|c: char| c.is_ascii_digit(), ""));
+        groups.entry(key).or_insert(Group { status, cause, cases: Vec::new() }).cases.push(case);
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| Reverse((group.status, group.cases.len())));
+    groups
+}
+
+fn cause(case: &CaseReport, status: Status) -> String {
+    let attempt = telling_attempt(case).filter(|_| status != Status::NotRun);
+    match attempt.and_then(|attempt| attempt.fault) {
+        Some(Fault::Crash | Fault::Benign) | None => {
+            let reason = attempt.and_then(|attempt| attempt.reason.as_ref());
+            reason.or(case.reason.as_ref()).cloned().unwrap_or_default()
+        }
+        Some(fault) => fault.to_string(),
+    }
+}
+
+/// The attempt that says most about what went wrong: the last failure, preferably one that counts.
+pub fn telling_attempt(case: &CaseReport) -> Option<&AttemptReport> {
+    let failures = case.attempts.iter().filter(|attempt| attempt.outcome.is_failure());
+    failures.max_by_key(|attempt| attempt.counted)
+}
+
+/// `timed_out on lab-1/0000:03:00.0 after 12.0s [gpu_hang]: no result within 12s`.
+pub fn describe_attempt(attempt: &AttemptReport) -> String {
+    let AttemptReport { outcome, agent, device, seconds, .. } = attempt;
+    let mut text = format!("{outcome} on {agent}/{device} after {seconds:.1}s");
+    text.extend(attempt.fault.map(|fault| format!(" [{fault}]")));
+    text.extend((!attempt.counted).then_some(" (not counted)"));
+    text.extend(attempt.reason.iter().map(|reason| format!(": {reason}")));
+    text
+}
+
+/// `FILE:LINE: KIND KEY SOLVER: message`.
+pub fn describe_finding(finding: &Finding) -> String {
+    let mut text = finding.file.clone();
+    text.extend(finding.line.map(|line| format!(":{line}")));
+    text += &format!(": {}", finding.kind);
+    text.extend(finding.key.iter().chain(&finding.solver).map(|word| format!(" {word}")));
+    text.extend(finding.message.iter().map(|message| format!(": {message}")));
+    text
+}

@@ -1,0 +1,228 @@
+//! The closing summary: what went wrong, grouped by cause; what to run next; and last the verdict.
+
+use std::collections::BTreeMap;
+
+use console::{Color, Style};
+use gfxfarm_jobs::device::CPU_ARCH;
+use gfxfarm_jobs::report::{CaseReport, Report, RunState, Status, TargetReport, Verdict};
+use gfxfarm_jobs::result::Measurement;
+use gfxfarm_jobs::text::count;
+use gfxfarm_jobs::wire::Evidence;
+
+use super::causes::{Group, describe_finding, groups, telling_attempt};
+use crate::exit::Result;
+use crate::farm::{Cases, Farm};
+use crate::output::{Stream, one_line, quoted, table};
+
+/// Larger runs are not fetched whole just to add up their kernel times.
+pub const MAX_TIMED_CASES: u64 = 20_000;
+const MAX_GROUPS: usize = 8;
+const MAX_GROUPS_WITH_OUTPUT: usize = 3;
+const MAX_EXAMPLES: usize = 3;
+const MAX_OUTPUT_LINES: usize = 6;
+const MAX_REASONS: usize = 10;
+const WIDTH: usize = 200;
+
+pub struct Summary<'a> {
+    report: &'a Report,
+    groups: Vec<Group<'a>>,
+    /// What the first case of each leading group printed.
+    outputs: Vec<String>,
+    timings: BTreeMap<String, Timing>,
+    flags: Option<&'a str>,
+}
+
+/// The totals of one suite's convolutions.
+#[derive(Default)]
+struct Timing {
+    cases: u64,
+    kernel_ms: f64,
+    check_ms: f64,
+    gflop: f64,
+}
+
+impl<'a> Summary<'a> {
+    pub async fn gather(farm: &'a Farm, report: &'a Report, cases: Option<&Cases>) -> Result<Self> {
+        let groups = groups(&report.cases);
+        let mut outputs = Vec::new();
+        for group in groups.iter().take(MAX_GROUPS_WITH_OUTPUT) {
+            let failed = Some(group.cases[0]).filter(|_| group.status == Status::Failed);
+            let mut evidence = Evidence::default();
+            if let Some(reference) = failed.and_then(|case| telling_attempt(case)?.evidence) {
+                // The verdict matters more than its illustration.
+                evidence = farm.evidence(reference).await.unwrap_or_default();
+            }
+            outputs.push(evidence.output);
+        }
+        let mut timings = BTreeMap::new();
+        if let Some(cases) = cases.filter(|_| report.counts.total <= MAX_TIMED_CASES) {
+            cases.iter()?.try_for_each(|case| case.map(|case| add_timing(&mut timings, &case)))?;
+        }
+        Ok(Summary { report, groups, outputs, timings, flags: farm.flags.as_deref() })
+    }
+
+    pub fn render(&self, stream: Stream) -> String {
+        let plain = if stream == Stream::Err { Style::new().for_stderr() } else { Style::new() };
+        let paint = |color, text: String| plain.clone().bold().fg(color).apply_to(text).to_string();
+        let mut sections: Vec<Vec<String>> = Vec::new();
+        for (index, group) in self.groups.iter().enumerate().take(MAX_GROUPS) {
+            let (word, color) = match group.status {
+                Status::Failed => ("failed", Color::Red),
+                Status::NotRun => ("not run", Color::Yellow),
+                _ => ("flaky", Color::Yellow),
+            };
+            let title = paint(color, format!("{} {word}", group.cases.len()));
+            let mut lines = vec![format!("{title}: {}", one_line(&group.cause, WIDTH))];
+            lines.extend(examples(group, self.outputs.get(index).map_or("", String::as_str)));
+            sections.push(lines);
+        }
+        if let Some(rest @ [_, ..]) = self.groups.get(MAX_GROUPS..) {
+            let cases = count(rest.iter().map(|group| group.cases.len()).sum::<usize>(), "case");
+            sections.push(vec![format!("and {cases} with other causes, which --json lists")]);
+        }
+        sections.extend([self.targets(), self.timings(), self.next_steps()]);
+        let (word, color) = match self.report.verdict {
+            Some(Verdict::Passed) => ("PASSED", Color::Green),
+            Some(Verdict::Failed) => ("FAILED", Color::Red),
+            Some(Verdict::Inconclusive) => ("INCONCLUSIVE", Color::Yellow),
+            None => ("STILL RUNNING", Color::Yellow),
+        };
+        let mut ending = self.reasons();
+        ending.push(format!("{} {}", paint(color, word.to_owned()), self.verdict()));
+        sections.push(ending);
+        sections.retain(|lines| !lines.is_empty());
+        sections
+            .iter()
+            .map(|lines| format!("\n{}", lines.join("\n")))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    fn targets(&self) -> Vec<String> {
+        let row = |target: &TargetReport| {
+            let verdict = target.verdict.map_or("running".to_owned(), |it| it.to_string());
+            let optional = if target.required { "" } else { " (optional)" };
+            [format!("{}{optional}", target.target), verdict, target.counts.to_string()]
+        };
+        match self.report.targets.as_slice() {
+            [] | [_] => Vec::new(),
+            targets => vec![table(["TARGET", "VERDICT", "CASES"], targets.iter().map(row))],
+        }
+    }
+
+    fn timings(&self) -> Vec<String> {
+        let line = |(origin, timing): (&String, &Timing)| {
+            format!(
+                "{}: {}, kernels {:.3}s ({:.1} GFLOP/s), checking {:.3}s",
+                one_line(origin, WIDTH),
+                count(timing.cases, "convolution"),
+                timing.kernel_ms / 1e3,
+                timing.gflop / (timing.kernel_ms / 1e3).max(f64::MIN_POSITIVE),
+                timing.check_ms / 1e3,
+            )
+        };
+        self.timings.iter().map(line).collect()
+    }
+
+    fn next_steps(&self) -> Vec<String> {
+        let Some(worst) = self.groups.first() else { return Vec::new() };
+        let Some(flags) = self.flags else {
+            return vec!["With --state DIR, a run is kept for `logs`, `repro` and `retry`.".into()];
+        };
+        let run = &self.report.run;
+        let mut lines = vec!["Next:".to_owned()];
+        let tried = self.groups.iter().map(|group| group.cases[0]);
+        if let Some(case) = tried.into_iter().find(|case| telling_attempt(case).is_some()) {
+            let dashes = if case.name.starts_with('-') { "-- " } else { "" };
+            let name = quoted(&case.name);
+            lines.push(format!("  gfxfarm logs{flags} {run} {dashes}{name}"));
+            lines.push(format!("  gfxfarm repro{flags} {run} {dashes}{name}"));
+        }
+        if worst.status > Status::Flaky && self.report.state != RunState::Running {
+            lines.push(format!("  gfxfarm retry{flags} {run}"));
+        }
+        if lines.len() == 1 { Vec::new() } else { lines }
+    }
+
+    fn reasons(&self) -> Vec<String> {
+        let mut reasons = self.report.reasons.clone();
+        if reasons.len() > MAX_REASONS {
+            let rest = reasons.split_off(MAX_REASONS - 1).len();
+            reasons.push(format!("and {rest} more reasons, which --json lists"));
+        }
+        reasons.iter().map(|reason| format!("- {}", one_line(reason, 3 * WIDTH))).collect()
+    }
+
+    fn verdict(&self) -> String {
+        let Report { job, run, counts, seconds, .. } = self.report;
+        let mut line = format!("{} (run {run}): {counts} in {seconds:.1}s", one_line(job, WIDTH));
+        if is_cpu_only(self.report) {
+            line += ", on the CPU and no GPU";
+        }
+        if self.report.state == RunState::Cancelled {
+            line += "; cancelled";
+        }
+        if self.report.drill {
+            line += "; a drill, with faults caused on purpose";
+        }
+        line
+    }
+}
+
+pub fn is_cpu_only(report: &Report) -> bool {
+    let arches = || report.targets.iter().filter_map(|it| it.target.split([':', '/']).next());
+    arches().any(|arch| arch == CPU_ARCH) && arches().all(|arch| matches!(arch, CPU_ARCH | "any"))
+}
+
+fn examples(group: &Group, output: &str) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (index, case) in group.cases.iter().enumerate().take(MAX_EXAMPLES) {
+        lines.push(format!(
+            "  {}  ({})",
+            one_line(&case.name, WIDTH),
+            one_line(&case.origin(), WIDTH)
+        ));
+        if index > 0 {
+            continue;
+        }
+        let reason = case.reason.iter().filter(|reason| **reason != group.cause).cloned();
+        let findings = case.findings.iter().take(MAX_EXAMPLES).map(describe_finding);
+        let details = reason.chain(trail(case)).chain(findings);
+        lines.extend(details.map(|detail| format!("    {}", one_line(&detail, WIDTH))));
+        let output: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+        let tail = &output[output.len().saturating_sub(MAX_OUTPUT_LINES)..];
+        lines.extend(tail.iter().map(|line| format!("    | {}", one_line(line, WIDTH))));
+    }
+    if group.cases.len() > MAX_EXAMPLES {
+        lines.push(format!("  and {} more", group.cases.len() - MAX_EXAMPLES));
+    }
+    lines
+}
+
+/// `failed on a/cpu, then passed on b/cpu (11 times)`.
+fn trail(case: &CaseReport) -> Option<String> {
+    let steps =
+        case.attempts.iter().map(|it| format!("{} on {}/{}", it.outcome, it.agent, it.device));
+    let steps: Vec<_> = steps.collect();
+    let steps = steps.chunk_by(PartialEq::eq).map(|same| match same.len() {
+        1 => same[0].clone(),
+        times => format!("{} ({times} times)", same[0]),
+    });
+    steps.reduce(|trail, step| format!("{trail}, then {step}"))
+}
+
+fn add_timing(timings: &mut BTreeMap<String, Timing>, case: &CaseReport) {
+    let number = |name: &str| match case.measurements.get(name) {
+        Some(Measurement::Number(number)) => Some(*number),
+        _ => None,
+    };
+    if let [Some(kernel_ms), Some(check_ms), Some(gflops)] =
+        ["kernel_ms", "check_ms", "gflops"].map(number)
+    {
+        let timing = timings.entry(case.origin()).or_default();
+        timing.cases += 1;
+        timing.kernel_ms += kernel_ms;
+        timing.check_ms += check_ms;
+        timing.gflop += gflops * kernel_ms / 1e3;
+    }
+}

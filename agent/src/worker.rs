@@ -73,10 +73,10 @@ impl Worker {
             journal,
             Means { station: &self.station, health, supplies, stop },
         );
-        self.clear_work();
         if is_disk_full {
             self.pause_for_room();
         }
+        self.clear_work();
         if self.spool.wait(delivery) {
             self.show(None);
             self.health.reboot_if_wanted();

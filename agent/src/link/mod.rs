@@ -20,6 +20,8 @@ use crate::client::{self, Client};
 const POLL_PATH: &str = "/v1/agent/poll";
 /// Keeps a controller that answers at once, and changes nothing, from being polled in a spin.
 const LEAST_POLL_TIME: Duration = Duration::from_millis(100);
+/// A poll that a proxy has swallowed looks the same as one that the controller holds.
+const LONGEST_POLL_TIME: Duration = Duration::from_secs(30);
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
 
 pub struct Link {
@@ -42,6 +44,7 @@ impl Link {
                 biased;
                 answer = self.client.post::<Orders>(POLL_PATH, &self.poll) => answer,
                 _ = changes.changed() => continue,
+                () = sleep(LONGEST_POLL_TIME) => continue,
             };
             match answer {
                 Ok(Orders { orders }) => {

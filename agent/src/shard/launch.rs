@@ -293,7 +293,6 @@ impl Run<'_, '_> {
                 Err(Halt::Incident(incident))
             }
             (Some(halt), _) => Err(halt),
-            (None, Some(_)) if disk::is_full(&self.shard.work) => Err(Setback::DiskFull.into()),
             (None, Some(mut complaint)) => {
                 let output = std::mem::take(&mut complaint.output);
                 self.shard.examine(&mut complaint, output);

@@ -162,6 +162,8 @@ impl Farm {
             choice: Choice { entry: 0, suite: "suite".into(), variant: None, part: String::new() },
             build: self.build.clone(),
             attempt: 2,
+            job_signature: None,
+            build_signature: None,
             work,
         };
         self.order(Order::Work(Box::new(lease.clone())));

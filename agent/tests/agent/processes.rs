@@ -3,11 +3,12 @@
 use gfxfarm_jobs::archive::{self, Limits};
 use gfxfarm_jobs::fault::Fault;
 use gfxfarm_jobs::result::Outcome::{Crashed, Failed, Interrupted, Passed, TimedOut};
-use gfxfarm_jobs::wire::{End, Order, ShardLog};
-use nix::sys::signal::Signal;
+use gfxfarm_jobs::wire::{Condition, End, Order, ShardLog};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::json;
 
-use crate::farm::{Farm, is_alive, scripts, with};
+use crate::farm::{Farm, is_alive, scripts, until, with};
 
 /// Leaves a process that has its own session, no environment, the output pipe and no ear for TERM.
 pub const ESCAPE: &str = r#"setsid env -i sh -c "trap '' TERM; echo \$\$ > $SITE/escaped; exec sleep 600" &
@@ -55,6 +56,22 @@ fn a_case_that_kills_its_group_or_its_parent_harms_only_itself() {
     ]));
     assert_eq!((ran.outcomes(), ran.close.broke), (vec![Crashed, Crashed, Passed], None));
     assert!(!is_alive(&farm.read("pid")));
+}
+
+#[test]
+fn a_tree_that_cannot_be_emptied_makes_the_device_sick_until_it_has_gone() {
+    let mut farm = Farm::cpu();
+    // A stopped keeper reaps nothing, just as if its child were stuck in the driver.
+    let suite = scripts(&["kill -STOP $PPID; echo $PPID > $SITE/keeper; sleep 600"]);
+    let lease = farm.begin(&suite);
+    let keeper = farm.read("keeper");
+    farm.order(Order::Stop(lease.clone()));
+    let broke = farm.reported(&lease).close.broke;
+    kill(Pid::from_raw(keeper.parse().unwrap()), Signal::SIGCONT).unwrap();
+    assert!(broke.unwrap().contains("would not die"));
+    until(|| !is_alive(&keeper));
+    farm.order(Order::Probe { ticket: 1 });
+    assert_eq!(farm.settled(Some(1)), Condition::Ready);
 }
 
 #[test]

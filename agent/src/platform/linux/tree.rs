@@ -77,14 +77,15 @@ impl ProcessTree {
         let _ = self.control.shutdown(Shutdown::Write);
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
-            let has_left = self.wait(left) && !matches!(self.control.read(&mut [0; 4096]), Ok(1..));
+            let has_stirred = self.wait(left);
+            let has_left = has_stirred && !matches!(self.control.read(&mut [0; 4096]), Ok(1..));
             // One read takes all that the pipe can hold.
             output(self.read());
             if has_left {
                 let is_proven = self.keeper.wait().is_ok_and(|status| status.success());
                 return is_proven || procfs::end_leftovers(&self.owner, patience);
             }
-            if left.is_zero() {
+            if left.is_zero() && !has_stirred {
                 return false;
             }
         }

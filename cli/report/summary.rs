@@ -185,7 +185,8 @@ fn examples(group: &Group, output: &str) -> Vec<String> {
         if index > 0 {
             continue;
         }
-        let reason = case.reason.iter().filter(|reason| **reason != group.cause).cloned();
+        let reason = case.reason.iter().map(|it| it.trim_start_matches(&group.cause).to_owned());
+        let reason = reason.filter(|rest| !rest.is_empty());
         let findings = case.findings.iter().take(MAX_EXAMPLES).map(describe_finding);
         let details = reason.chain(trail(case)).chain(findings);
         lines.extend(details.map(|detail| format!("    {}", one_line(&detail, WIDTH))));

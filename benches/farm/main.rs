@@ -1,0 +1,59 @@
+//! The farm's figures, each beside its target. `cargo bench --bench farm -- NAME` runs one group;
+//! the exit code says whether every target was met.
+
+mod delivery;
+mod hangs;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../../tests/farm/harness/mod.rs"]
+mod harness;
+mod suites;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+type Group = fn(&mut Figures);
+
+const GROUPS: [(&str, Group); 3] =
+    [("suites", suites::measure), ("hangs", hangs::measure), ("delivery", delivery::measure)];
+
+fn main() -> ExitCode {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if let Some(unknown) = wanted.iter().find(|word| GROUPS.iter().all(|(name, _)| name != word)) {
+        eprintln!("there is no group {unknown}; choose from {:?}", GROUPS.map(|(name, _)| name));
+        return ExitCode::FAILURE;
+    }
+    let mut figures = Figures { missed: false };
+    for (name, measure) in GROUPS {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("{name}");
+            measure(&mut figures);
+        }
+    }
+    ExitCode::from(u8::from(figures.missed))
+}
+
+struct Figures {
+    missed: bool,
+}
+
+impl Figures {
+    fn show(&self, what: &str, figure: f64, unit: &str) {
+        println!("  {what:<60} {figure:>8.2} {unit}");
+    }
+
+    fn at_most(&mut self, what: &str, figure: f64, unit: &str, target: f64) {
+        let word = if figure <= target { "met" } else { "MISSED" };
+        self.missed |= figure > target;
+        self.show(what, figure, &format!("{unit:<5} at most {target}: {word}"));
+    }
+}
+
+fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
+    let began = Instant::now();
+    let result = work();
+    (began.elapsed().as_secs_f64(), result)
+}
+
+fn megabytes(bytes: u64) -> f64 {
+    bytes as f64 / 1e6
+}

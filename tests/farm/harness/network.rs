@@ -1,0 +1,79 @@
+//! Small servers on loopback, which last until the process ends.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::thread;
+
+fn serve(answer: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let answer = Arc::new(answer);
+    thread::spawn(move || {
+        for (connection, answer) in listener.incoming().flatten().zip(std::iter::repeat(answer)) {
+            thread::spawn(move || answer(connection));
+        }
+    });
+    url
+}
+
+/// The URL of a server that has one file.
+pub fn serve_file(name: &'static str, contents: Vec<u8>) -> String {
+    serve(move |mut connection| {
+        let lines = BufReader::new(&connection).lines().map_while(Result::ok);
+        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+        let (status, body) = match head.first().is_some_and(|line| line.contains(name)) {
+            true => ("200 OK", contents.as_slice()),
+            false => ("404 Not Found", &[][..]),
+        };
+        write!(connection, "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n", body.len())?;
+        connection.write_all(body)
+    })
+}
+
+pub struct Proxy {
+    pub url: String,
+    counts: Arc<Counts>,
+}
+
+#[derive(Default)]
+struct Counts {
+    bytes: AtomicU64,
+    cuts: AtomicU64,
+}
+
+impl Proxy {
+    /// What the server has sent through it.
+    pub fn bytes(&self) -> u64 {
+        self.counts.bytes.load(SeqCst)
+    }
+
+    pub fn cuts(&self) -> u64 {
+        self.counts.cuts.load(SeqCst)
+    }
+}
+
+/// Cuts the first `cuts` connections on which the server sends `after` bytes.
+pub fn cutting_proxy(upstream: &str, cuts: u64, after: u64) -> Proxy {
+    let upstream = upstream.trim_start_matches("http://").to_owned();
+    let counts = Arc::new(Counts::default());
+    let shared = counts.clone();
+    let url = serve(move |mut client| {
+        let mut server = TcpStream::connect(&upstream)?;
+        let (mut from, mut to) = (client.try_clone()?, server.try_clone()?);
+        thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)));
+        let (mut buffer, mut sent) = (vec![0; 64 << 10], 0);
+        while let Ok(size @ 1..) = server.read(&mut buffer) {
+            shared.bytes.fetch_add(size as u64, SeqCst);
+            client.write_all(&buffer[..size])?;
+            sent += size as u64;
+            if sent >= after && shared.cuts.load(SeqCst) < cuts {
+                shared.cuts.fetch_add(1, SeqCst);
+                break;
+            }
+        }
+        client.shutdown(Shutdown::Both)
+    });
+    Proxy { url, counts }
+}

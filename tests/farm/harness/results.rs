@@ -1,0 +1,71 @@
+//! A JSON report, checked for what must hold of every report.
+
+use std::ops::Deref;
+
+use gfxfarm_jobs::report::{CaseReport, Report, Status, TargetReport, Verdict};
+
+use super::Ended;
+
+pub struct Results {
+    report: Report,
+    /// What a person would have read.
+    pub text: String,
+}
+
+impl Results {
+    #[track_caller]
+    pub(super) fn of(ended: Ended) -> Results {
+        let report: Report = ended.json();
+        let ended = ended.expect(match report.verdict {
+            Some(Verdict::Passed) => 0,
+            Some(Verdict::Failed) => 1,
+            Some(Verdict::Inconclusive) | None => 3,
+        });
+        if report.verdict.is_some() {
+            assert_eq!(report.counts.settled(), report.counts.total, "{}", ended.stdout);
+        }
+        Results { report, text: ended.stderr }
+    }
+
+    #[track_caller]
+    pub fn expect(self, verdict: Verdict) -> Results {
+        assert_eq!(self.verdict, Some(verdict), "\n{}", self.text);
+        self
+    }
+
+    /// The one case of this name, which must have this status.
+    #[track_caller]
+    pub fn case(&self, name: &str, status: Status) -> &CaseReport {
+        let named: Vec<_> = self.cases.iter().filter(|case| case.name == name).collect();
+        assert_eq!(named.len(), 1, "cases called {name}:\n{}", self.text);
+        assert_eq!(named[0].status, Some(status), "{:#?}\n{}", named[0], self.text);
+        named[0]
+    }
+
+    pub fn with_status(&self, status: Status) -> Vec<&CaseReport> {
+        self.cases.iter().filter(|case| case.status == Some(status)).collect()
+    }
+
+    #[track_caller]
+    pub fn target(&self, arch: &str) -> &TargetReport {
+        let found = self.targets.iter().find(|target| target.target.starts_with(arch));
+        found.unwrap_or_else(|| panic!("no target {arch}:\n{}", self.text))
+    }
+}
+
+impl Deref for Results {
+    type Target = Report;
+
+    fn deref(&self) -> &Report {
+        &self.report
+    }
+}
+
+pub fn outcomes(case: &CaseReport) -> Vec<String> {
+    case.attempts.iter().map(|attempt| attempt.outcome.to_string()).collect()
+}
+
+/// The agent of each attempt.
+pub fn places(case: &CaseReport) -> Vec<&str> {
+    case.attempts.iter().map(|attempt| attempt.agent.as_str()).collect()
+}

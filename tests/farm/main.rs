@@ -1,0 +1,13 @@
+//! End-to-end tests: the real binary, as users, agents and controllers run it.
+
+mod bad_input;
+mod blame;
+mod builds;
+mod examples;
+mod googletest;
+mod harness;
+mod health;
+mod reports;
+mod service;
+mod supervision;
+mod tools;

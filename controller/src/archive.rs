@@ -1,5 +1,6 @@
 //! Reads runs back from their journals, and freezes each once it has ended.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,12 +33,10 @@ impl App {
         self.listings.get_or_insert_async(&digest, self.blobs.get_packed(digest)).await
     }
 
-    pub async fn listings(&self, digests: Vec<Digest>) -> Result<Listings> {
+    pub async fn listings(&self, digests: HashSet<Digest>) -> Result<Listings> {
         let mut listings = Listings::new();
         for digest in digests {
-            if !listings.contains_key(&digest) {
-                listings.insert(digest, self.listing(digest).await?);
-            }
+            listings.insert(digest, self.listing(digest).await?);
         }
         Ok(listings)
     }

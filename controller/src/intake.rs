@@ -43,7 +43,7 @@ impl App {
             let plan = Plan::new(&job, submission.job, &source, &builds, &devices);
             Ok(Plan { signature: submission.signature, ..plan.map_err(|why| invalid(&why))? })
         });
-        let plan = plan.await??;
+        let plan = Plan { audit_seed: rand::random(), ..plan.await?? };
         Ok(self.desk.call(|farm, now| farm.submit(new_run_id(now), plan, now)).await??)
     }
 

@@ -161,6 +161,9 @@ pub struct CaseReport {
     /// `None` while the case is undecided.
     pub status: Option<Status>,
     pub reason: Option<String>,
+    /// It rests on the word of one volunteer, whose results nobody else could repeat.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unconfirmed: bool,
     pub findings: Vec<Finding>,
     /// Those of the last attempt that has any.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

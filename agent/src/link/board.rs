@@ -50,7 +50,7 @@ impl Board {
         if let Condition::Busy { lease, .. } = &condition {
             recent_leases.push_back(lease.clone());
         }
-        let status = DeviceStatus { info, condition, probed: None };
+        let status = DeviceStatus { info, condition, probed: None, drives_display: false };
         let row = Row { status, errands, stop: CancellationToken::new(), recent_leases };
         let index = self.rows.borrow().len();
         self.rows.send_modify(|rows| rows.push(row));

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use gfxfarm_jobs::blob::{Digest, Tree};
 use gfxfarm_jobs::id::{AgentName, DeviceName, LeaseId, RunId};
+use gfxfarm_jobs::result::CaseIndex;
 use gfxfarm_jobs::wire::{
     Condition, DeviceState, DeviceStatus, End, Order, Orders, Poll, Progress, Receipt,
 };
 
 use super::dispatch::Dispatcher;
-use super::event::{Event, Grant, ShardNumber, TaskIndex};
+use super::event::{Event, Grant, Purpose, ShardNumber, TaskIndex};
 use super::fleet::{Caller, named_devices};
 use super::{Farm, Listed, Refused, Run, Time};
 
@@ -67,6 +68,35 @@ impl Farm {
             );
         }
         self.take_back(|device| device == name, &format!("{name} was quarantined"), now);
+    }
+
+    fn hear_audit(&mut self, id: &RunId, shard: ShardNumber, cases: &[CaseIndex], now: Time) {
+        let (agreements, liars) =
+            self.open_run(id).map(|run| run.audit(shard, cases)).unwrap_or_default();
+        for (agent, agreed) in agreements {
+            self.fleet.edit(&agent, |host| host.agreements += agreed);
+        }
+        for agent in liars {
+            let reason = format!("in run {id} it passed a case that fails every time elsewhere");
+            self.fleet.edit(&agent, |host| {
+                host.agreements = 0;
+                host.devices
+                    .values_mut()
+                    .for_each(|device| device.suspended = Some(format!("suspended: {reason}")));
+            });
+            let affected = self
+                .runs
+                .values()
+                .filter(|run| run.ledger.devices.keys().any(|it| it.agent == agent));
+            for id in Vec::from_iter(affected.map(|run| run.id.clone())) {
+                self.record(
+                    &id,
+                    Event::Distrusted { agent: agent.clone(), reason: reason.clone() },
+                    now,
+                );
+            }
+            self.take_back(|device| device.agent == agent, &format!("{agent} was suspended"), now);
+        }
     }
 
     fn take_back(&mut self, from: impl Fn(&DeviceName) -> bool, reason: &str, now: Time) {
@@ -147,9 +177,15 @@ impl Farm {
         let (device, pool, task) = (grant.device.clone(), grant.profile.pool.clone(), grant.task);
         let broke = progress.close.as_ref().and_then(|close| close.broke.clone());
         let may_refute = grant.attempt > 1 && !progress.results.is_empty();
+        let audited = (grant.purpose == Purpose::Audit)
+            .then(|| Vec::from_iter(progress.results.iter().map(|&(case, _)| case)));
+        let number = progress.lease.number;
         let backlog = run.tasks[task].backlog();
         self.record(&id, Event::Reported { progress: Box::new(progress), listed }, now);
         self.stirred |= self.runs.get(&id).is_some_and(|run| run.tasks[task].backlog() != backlog);
+        if let Some(cases) = audited {
+            self.hear_audit(&id, number, &cases, now);
+        }
         if let Some(reason) = broke {
             self.quarantine(&device, &reason, now);
         }

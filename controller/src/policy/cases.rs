@@ -165,12 +165,17 @@ impl Cases {
             self.plain[case as usize] = Some(attempt);
             return;
         }
+        self.trouble(case).add(attempt);
+    }
+
+    /// Makes a trouble of a plain case, which then needs [`Cases::rehear`].
+    pub fn trouble(&mut self, case: CaseIndex) -> &mut Trouble {
         let trouble = self.troubles.entry(case).or_default();
         if let Some(first) = self.plain[case as usize].take() {
             plain_status(&first).inspect(|&status| *self.counts.of(status) -= 1);
             trouble.add(first);
         }
-        trouble.add(attempt);
+        trouble
     }
 
     /// Gives a troubled case a new standing and moves it to the queue that this calls for.
@@ -226,6 +231,7 @@ impl Cases {
 
 fn plain_status(attempt: &Attempt) -> Option<Status> {
     match attempt.execution.outcome {
+        _ if attempt.audited => None,
         Outcome::Passed => Some(Status::Passed),
         Outcome::Skipped if !attempt.execution.details().is_some_and(|details| details.too_big) => {
             Some(Status::Skipped)

@@ -12,7 +12,7 @@ use super::fleet::{Fleet, Profile};
 use super::judge::{FIRST_RUN, Rerun};
 use super::sizing::{SLOW_PACE, Sizer};
 use super::task::{Demand, LISTING};
-use super::{Run, Time};
+use super::{Run, Time, audit};
 
 /// One task's view of the fleet.
 pub struct Dispatcher<'a> {
@@ -28,6 +28,8 @@ struct Reluctance {
     host_could_not_start: bool,
     failed_on_host: bool,
     failed_on_device: bool,
+    /// No audit would find the cases that a listing leaves out.
+    would_list_as_volunteer: bool,
 }
 
 impl Dispatcher<'_> {
@@ -61,6 +63,7 @@ impl Dispatcher<'_> {
                     attempt: rerun.attempt,
                     cases: cases.iter().collect(),
                     purpose: *purpose,
+                    audit_share: self.audit_share(device, profile),
                 });
             }
         }
@@ -76,6 +79,8 @@ impl Dispatcher<'_> {
         self.run.plan.admits(self.task, profile)
             && rerun.pool.as_ref().is_none_or(|pool| *pool == profile.pool)
             && profile.pool.memory_gib > rerun.above_gib
+            && (rerun.auditing.is_none() || rerun.auditing != profile.volunteer)
+            && !(rerun.has_hung && profile.drives_display)
     }
 
     /// The usable devices that may take the work, busy or not.
@@ -100,7 +105,10 @@ impl Dispatcher<'_> {
     }
 
     fn reluctance(&self, rerun: &Rerun, device: &DeviceName) -> Reluctance {
+        let is_volunteers =
+            || self.fleet.device(device).is_some_and(|it| it.profile.volunteer.is_some());
         Reluctance {
+            would_list_as_volunteer: self.run.tasks[self.task].listing.is_none() && is_volunteers(),
             host_could_not_start: self.run.tasks[self.task].shuns(&device.agent, self.now),
             failed_on_host: rerun.failed_on.iter().any(|failed| failed.agent == device.agent),
             failed_on_device: rerun.failed_on.contains(device),
@@ -122,6 +130,11 @@ impl Dispatcher<'_> {
             pace,
             may_decline: pace >= SLOW_PACE && self.candidates(rerun).any(is_faster),
         }
+    }
+
+    fn audit_share(&self, device: &DeviceName, profile: &Profile) -> f64 {
+        let host = self.fleet.host(&device.agent).filter(|_| profile.volunteer.is_some());
+        host.map_or(0.0, |host| audit::share(host.agreements))
     }
 
     /// What ran in the shard, as far as the last of these cases.

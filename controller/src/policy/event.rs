@@ -3,7 +3,7 @@
 //! They are stored as JSON, so a field may be added, with a default, but never renamed.
 
 use gfxfarm_jobs::blob::Digest;
-use gfxfarm_jobs::id::{DeviceName, RunId};
+use gfxfarm_jobs::id::{AgentName, DeviceName, RunId};
 use gfxfarm_jobs::report::RunState;
 use gfxfarm_jobs::selection::Selection;
 use gfxfarm_jobs::wire::Progress;
@@ -43,6 +43,15 @@ pub enum Event {
         device: DeviceName,
         reason: String,
     },
+    /// The agent was caught passing what fails, so nothing that it has said counts.
+    Distrusted {
+        agent: AgentName,
+        reason: String,
+    },
+    /// No independent device will come to repeat the task's results from volunteers.
+    AuditsWaived {
+        task: TaskIndex,
+    },
     /// No device will come for the task's remaining work.
     Abandoned {
         task: TaskIndex,
@@ -68,6 +77,8 @@ pub struct Grant {
     /// Empty for a listing.
     pub cases: Selection,
     pub purpose: Purpose,
+    /// The part of its results that another machine is to repeat.
+    pub audit_share: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +87,8 @@ pub enum Purpose {
     Cases,
     /// An earlier shard again, to see whether a failure needs the cases before it.
     Replay,
+    /// A volunteer's cases again, on a machine that is not theirs.
+    Audit,
     /// To see whether this one of the task's incidents happens again.
     Incident(usize),
 }

@@ -192,6 +192,7 @@ impl Farm {
         }
         let summary = self.fleet.edit_device(name, |device| {
             device.drained = matches!(action, DeviceAction::Drain);
+            device.suspended.take_if(|_| matches!(action, DeviceAction::Resume));
             if let (DeviceAction::Resume, Some(quarantine)) = (action, &mut device.quarantine) {
                 // It must still pass its probe.
                 quarantine.until = quarantine.until.min(now);
@@ -269,16 +270,17 @@ impl Farm {
             let waited = self.waited.entry((id.clone(), task)).or_default();
             *waited += elapsed;
             let deadline = run.plan.tasks[task].queue_deadline;
-            if stall.hopeless {
-                abandoned.push(Event::Abandoned { task, reason: stall.reason });
-            } else if *waited >= deadline {
-                let reason = format!(
-                    "{}, after waiting {}",
-                    stall.reason,
-                    humantime::format_duration(deadline)
-                );
-                abandoned.push(Event::Abandoned { task, reason });
+            if !stall.hopeless && *waited < deadline {
+                continue;
             }
+            let wait = (!stall.hopeless)
+                .then(|| format!(", after waiting {}", humantime::format_duration(deadline)));
+            abandoned.push(match run.tasks[task].awaits_audits() {
+                true => Event::AuditsWaived { task },
+                false => {
+                    Event::Abandoned { task, reason: stall.reason + &wait.unwrap_or_default() }
+                }
+            });
         }
         abandoned.into_iter().for_each(|event| self.record(id, event, now));
     }
@@ -325,6 +327,12 @@ impl Farm {
 
     fn cut_short(&mut self, id: &RunId, state: RunState, reason: String, now: Time) {
         self.revoke(id, now, |_, _| Some(reason.clone()));
+        let tasks = self.open_run(id).into_iter().flat_map(|run| run.tasks.iter().enumerate());
+        for task in
+            Vec::from_iter(tasks.filter(|(_, task)| task.awaits_audits()).map(|(index, _)| index))
+        {
+            self.record(id, Event::AuditsWaived { task }, now);
+        }
         self.end(id, state, Some(reason), now);
     }
 

@@ -40,6 +40,8 @@ pub struct Host {
     turn: u64,
     pub heard: Time,
     pub online: bool,
+    /// How many of a volunteer's results an independent machine has repeated.
+    pub agreements: u64,
     pub devices: BTreeMap<String, Device>,
 }
 
@@ -51,6 +53,8 @@ pub struct Device {
     /// When the condition last changed.
     pub since: Time,
     pub drained: bool,
+    /// Why its results are not believed. Only an operator can end this.
+    pub suspended: Option<String>,
     pub quarantine: Option<Quarantine>,
     /// Quarantines in a row, and when the last began.
     pub strikes: u32,
@@ -65,6 +69,7 @@ pub struct Profile {
     pub pool: Pool,
     pub memory_bytes: u64,
     pub labels: Vec<String>,
+    pub drives_display: bool,
     pub volunteer: Option<String>,
     /// Its agent runs only what this key has signed.
     pub publisher: Option<PublicKey>,
@@ -96,6 +101,7 @@ impl Device {
     pub fn state(&self) -> (DeviceState, Option<&str>) {
         match (&self.condition, &self.quarantine) {
             (None, _) => (DeviceState::Offline, None),
+            _ if self.suspended.is_some() => (DeviceState::Quarantined, self.suspended.as_deref()),
             (_, Some(Quarantine { reason, .. })) | (Some(Condition::Sick { reason }), _) => {
                 (DeviceState::Quarantined, Some(reason))
             }
@@ -174,11 +180,13 @@ impl Host {
                 device.set_condition(None, now);
             }
         }
+        let suspended = self.devices.values().find_map(|device| device.suspended.clone());
         for status in &poll.devices {
             let profile = Profile {
                 pool: Pool::of(&status.info, poll.os),
                 memory_bytes: status.info.memory_bytes,
                 labels: poll.labels.clone(),
+                drives_display: status.drives_display,
                 volunteer: caller.volunteer.clone(),
                 publisher: poll.publisher.clone(),
             };
@@ -187,6 +195,7 @@ impl Host {
                 condition: None,
                 since: now,
                 drained: false,
+                suspended: suspended.clone(),
                 quarantine: None,
                 strikes: 0,
                 struck: now,
@@ -229,6 +238,7 @@ impl Fleet {
                 turn: poll.turn,
                 heard: now,
                 online: true,
+                agreements: 0,
                 devices: BTreeMap::new(),
             },
             Some(host)

@@ -1,13 +1,16 @@
 //! Durations carried from one run of a task to the next.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::DeviceName;
 use gfxfarm_jobs::result::{CaseIndex, Outcome};
+use gfxfarm_jobs::selection::Selection;
 use serde::{Deserialize, Serialize};
 
 use super::Run;
+use super::judge::Sign;
+use super::ledger::Subject;
 use super::sizing::SLOW_PACE;
 
 /// Programs report whole milliseconds, and nothing takes no time at all.
@@ -23,6 +26,8 @@ pub struct History {
     /// For each of the listing's cases, on a usual device; 0 if it has never passed.
     seconds: Vec<f32>,
     slow: BTreeMap<DeviceName, f32>,
+    /// The cases that hung when they last ran.
+    hung: Selection,
 }
 
 /// A [`History`] matched to a new listing.
@@ -34,11 +39,19 @@ pub struct Forecast {
     slow: BTreeMap<DeviceName, f32>,
     /// The heavy cases, longest first, and then the rest by name, since a run of names is cheap to select.
     pub(super) order: Vec<CaseIndex>,
+    pub(super) hung: Selection,
 }
 
 impl History {
     /// `earlier` holds the names of [`History::listing`].
     pub fn forecast(self, earlier: &[String], names: &[String]) -> Option<Forecast> {
+        let hung: HashSet<_> =
+            self.hung.iter().filter_map(|case| earlier.get(case as usize)).collect();
+        let hung = (0..)
+            .zip(names)
+            .filter(|(_, name)| hung.contains(name))
+            .map(|(case, _)| case)
+            .collect();
         let seconds = if earlier == names {
             self.seconds
         } else {
@@ -58,7 +71,13 @@ impl History {
             let by_weight = weight(b).unwrap_or(0.0).total_cmp(&weight(a).unwrap_or(0.0));
             by_weight.then_with(|| names[a as usize].cmp(&names[b as usize]))
         });
-        Some(Forecast { mean: (total / known as f64) as f32, seconds, slow: self.slow, order })
+        Some(Forecast {
+            mean: (total / known as f64) as f32,
+            seconds,
+            slow: self.slow,
+            order,
+            hung,
+        })
     }
 }
 
@@ -113,10 +132,22 @@ impl Run {
                 });
                 let slow =
                     paces.iter().map(|(&device, &pace)| (device.clone(), pace as f32)).collect();
-                Some((
-                    self.plan.history_key(index),
-                    History { listing: listed.digest, seconds: seconds.collect(), slow },
-                ))
+                let hangs = |&case: &CaseIndex| {
+                    let trials = self.ledger.trials(Subject::Case(case), task.cases.attempts(case));
+                    trials
+                        .iter()
+                        .any(|trial| trial.broke || (trial.sign == Sign::Hang && trial.is_mark()))
+                };
+                let earlier = listed
+                    .forecast
+                    .iter()
+                    .flat_map(|it| it.hung.iter())
+                    .filter(|&case| pass(case).is_none());
+                let hung =
+                    task.cases.faulted.iter().copied().filter(hangs).chain(earlier).collect();
+                let history =
+                    History { listing: listed.digest, seconds: seconds.collect(), slow, hung };
+                Some((self.plan.history_key(index), history))
             },
         )
     }

@@ -20,6 +20,10 @@ pub struct Trial<'a> {
     pub shard: ShardNumber,
     pub device: &'a DeviceName,
     pub pool: &'a Pool,
+    /// The device's owner, unless it is the lab's.
+    pub volunteer: Option<&'a str>,
+    /// Drawn to be repeated on an independent machine.
+    pub audited: bool,
     pub sign: Sign,
     pub weight: Weight<'a>,
     pub reason: &'a str,
@@ -55,7 +59,7 @@ pub enum Weight<'a> {
     Early,
     /// From the run that this one retries.
     Inherited,
-    /// A failure on a device that was then quarantined, for this reason.
+    /// Set aside for this reason, which lies with its device.
     Excused(&'a str),
 }
 
@@ -73,6 +77,10 @@ pub struct Rerun {
     pub replay: Option<ShardNumber>,
     pub pool: Option<Pool>,
     pub above_gib: u64,
+    /// The volunteer whose machines may not take it.
+    pub auditing: Option<String>,
+    /// Keeps it off a card that drives a display.
+    pub has_hung: bool,
     /// If there are any, no other device may take it.
     pub confined_to: BTreeSet<DeviceName>,
     pub failed_on: BTreeSet<DeviceName>,
@@ -83,6 +91,8 @@ pub static FIRST_RUN: Rerun = Rerun {
     replay: None,
     pool: None,
     above_gib: 0,
+    auditing: None,
+    has_hung: false,
     confined_to: BTreeSet::new(),
     failed_on: BTreeSet::new(),
 };
@@ -178,7 +188,7 @@ fn unmarked(trials: &[Trial], rules: &Rules) -> Standing {
         Sign::TooBig => trial.pool.memory_gib >= rules.largest_gib,
         sign => sign == Sign::Skip,
     };
-    match trials.iter().find(is_final_skip) {
+    match trials.iter().filter(|trial| trial.counts()).find(is_final_skip) {
         Some(skip) => settled(Status::Skipped, skip.reason.to_owned()),
         None => Standing::Open(rerun(trials, None)),
     }
@@ -308,20 +318,26 @@ impl<'a> Hearing<'a> {
     }
 }
 
-fn rerun(trials: &[Trial], pool: Option<&Pool>) -> Rerun {
+pub fn rerun(trials: &[Trial], pool: Option<&Pool>) -> Rerun {
     let recent = || trials.iter().filter(|trial| trial.is_recent());
     let hung = devices(
         recent().filter(|trial| trial.broke || (trial.sign == Sign::Hang && trial.is_mark())),
     );
-    let too_small = trials.iter().filter(|trial| trial.sign == Sign::TooBig && pool.is_none());
+    let too_small = trials
+        .iter()
+        .filter(|trial| trial.sign == Sign::TooBig && trial.counts() && pool.is_none());
     let tried = trials.iter().filter(|trial| !matches!(trial.sign, Sign::Nothing | Sign::TooBig));
     Rerun {
         attempt: 1 + tried.count() as u32,
         replay: None,
         pool: pool.cloned(),
         above_gib: too_small.map(|trial| trial.pool.memory_gib).max().unwrap_or(0),
+        auditing: None,
+        has_hung: trials.iter().any(|trial| trial.broke || trial.sign == Sign::Hang),
         confined_to: if hung.len() >= 2 { hung } else { BTreeSet::new() },
-        failed_on: devices(recent().filter(|trial| trial.sign != Sign::Pass)),
+        failed_on: devices(
+            recent().filter(|trial| trial.sign.is_failure() || trial.sign == Sign::Nothing),
+        ),
     }
 }
 

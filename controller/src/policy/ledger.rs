@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gfxfarm_jobs::fault::Fault;
-use gfxfarm_jobs::id::DeviceName;
+use gfxfarm_jobs::id::{AgentName, DeviceName};
 use gfxfarm_jobs::job::Retry;
 use gfxfarm_jobs::result::{CaseIndex, Outcome};
 use gfxfarm_jobs::target::Pool;
 use gfxfarm_jobs::wire::{Close, Execution};
 use roaring::RoaringBitmap;
 
-use super::Time;
 use super::event::{Grant, Purpose, ShardNumber, TaskIndex};
 use super::judge::{PoolHealth, Sign, Trial, Weight};
+use super::{Time, audit};
 
 /// A device has "just passed other cases" if fewer than this many have failed on it since.
 const STEADY_WITHIN: usize = 3;
@@ -31,6 +31,7 @@ pub struct Attempt {
     pub shard: ShardNumber,
     pub execution: Execution,
     pub steady: bool,
+    pub audited: bool,
     pub inherited: bool,
 }
 
@@ -47,11 +48,14 @@ pub struct Shard {
     pub owed: RoaringBitmap,
     /// Whether a case that it owed has finished.
     pub progressed: bool,
+    has_audit: bool,
     pub in_flight: Option<CaseIndex>,
     /// What had the latest result, and whether that was a failure.
     pub latest: Option<(Subject, bool)>,
     /// Why its device was quarantined, if that excuses its failures.
     pub excuse: Option<Arc<str>>,
+    /// Why its agent was suspended, which voids its passes too.
+    pub distrust: Option<Arc<str>>,
 }
 
 pub struct DeviceRecord {
@@ -66,6 +70,7 @@ pub struct DeviceRecord {
 #[derive(Default)]
 pub struct Ledger {
     pub retry: Retry,
+    pub audit_seed: u64,
     pub shards: Vec<Shard>,
     pub devices: BTreeMap<DeviceName, DeviceRecord>,
     pub pools: BTreeMap<Pool, PoolHealth>,
@@ -100,9 +105,11 @@ impl Ledger {
             answered: RoaringBitmap::new(),
             owed,
             progressed: false,
+            has_audit: false,
             in_flight: None,
             latest: None,
             excuse: None,
+            distrust: None,
         });
     }
 
@@ -116,6 +123,12 @@ impl Ledger {
     ) -> Attempt {
         let shard = &mut self.shards[number as usize];
         let (failed, this) = (execution.outcome.is_failure(), (shard.grant.task, subject));
+        let share = shard.grant.audit_share;
+        // A shard's first claim is always drawn, so that none goes wholly unchecked.
+        let audited = share > 0.0
+            && matches!(execution.outcome, Outcome::Passed | Outcome::Skipped)
+            && matches!(subject, Subject::Case(case) if !shard.has_audit || audit::is_drawn(self.audit_seed, case, share));
+        shard.has_audit |= audited;
         shard.latest = Some((subject, failed));
         let mut steady = false;
         if let Some(record) = self.devices.get_mut(&shard.grant.device) {
@@ -134,7 +147,7 @@ impl Ledger {
                 }
             }
         }
-        Attempt { shard: number, execution, steady, inherited: false }
+        Attempt { shard: number, execution, steady, audited, inherited: false }
     }
 
     /// Only once a run, or a case that breaks every device would never be found out.
@@ -144,10 +157,16 @@ impl Ledger {
             .get_mut(device)
             .is_some_and(|record| !std::mem::replace(&mut record.excused, true))
         {
-            let reason = Arc::<str>::from(reason);
+            let reason = Arc::<str>::from(format!("the device was quarantined: {reason}"));
             let its = self.shards.iter_mut().filter(|shard| shard.grant.device == *device);
             its.for_each(|shard| shard.excuse = Some(reason.clone()));
         }
+    }
+
+    pub fn distrust(&mut self, agent: &AgentName, reason: &str) {
+        let reason = Arc::<str>::from(format!("the agent was suspended: {reason}"));
+        let its = self.shards.iter_mut().filter(|shard| shard.grant.device.agent == *agent);
+        its.for_each(|shard| shard.distrust = Some(reason.clone()));
     }
 
     pub fn health(&self, pool: &Pool) -> PoolHealth {
@@ -169,8 +188,9 @@ impl Ledger {
                 }
                 _ => sign_of(execution),
             };
-            let weight = match &shard.excuse {
-                Some(reason) if sign.is_failure() => Weight::Excused(reason),
+            let excuse = shard.excuse.as_ref().filter(|_| sign.is_failure());
+            let weight = match shard.distrust.as_ref().or(excuse) {
+                Some(reason) => Weight::Excused(reason),
                 _ if attempt.inherited => Weight::Inherited,
                 _ if execution.stopped_early()
                     && !std::mem::replace(&mut was_stopped_early, true) =>
@@ -184,6 +204,8 @@ impl Ledger {
                 shard: attempt.shard,
                 device: &shard.grant.device,
                 pool: &shard.grant.profile.pool,
+                volunteer: shard.grant.profile.volunteer.as_deref(),
+                audited: attempt.audited,
                 sign,
                 weight,
                 reason: execution.reason().unwrap_or("no reason was given"),

@@ -2,6 +2,7 @@
 //! who is to blame. Nothing here does I/O or reads a clock.
 
 mod agents;
+mod audit;
 mod cases;
 mod dispatch;
 mod event;
@@ -17,6 +18,8 @@ mod report;
 mod run;
 mod sizing;
 mod task;
+#[cfg(test)]
+mod tests;
 mod time;
 mod verdict;
 mod waiting;

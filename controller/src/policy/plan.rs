@@ -32,7 +32,10 @@ pub struct Plan {
     /// The `--set` values.
     pub set: Vars,
     pub priority: i8,
-    pub drill: bool,
+    /// The volunteers whose word is enough for a release.
+    pub trust: Vec<String>,
+    /// Draws the volunteers' results that are repeated.
+    pub audit_seed: u64,
     pub retry: Retry,
     pub deadline: Duration,
     pub targets: Vec<TargetPlan>,
@@ -66,6 +69,7 @@ pub struct TaskPlan {
     pub needs: Vec<TaskIndex>,
     pub queue_deadline: Duration,
     pub retry_whole_shard: bool,
+    pub drill: bool,
     /// The memory class of the largest device that could run it.
     pub largest_gib: u64,
     /// What the suite requires and the build does not have.
@@ -88,7 +92,8 @@ impl Plan {
             files: source.files.clone(),
             set: source.set.clone(),
             priority: job.priority,
-            drill: false,
+            trust: job.trust.clone(),
+            audit_seed: 0,
             retry: job.retry,
             deadline: job.timeouts.run,
             targets: Vec::new(),
@@ -130,6 +135,7 @@ impl Plan {
         let task = &self.tasks[task];
         device.is_in(&self.targets[task.target].devices)
             && task.narrowed.iter().any(|target| device.is_in(target))
+            && !(task.drill && device.drives_display)
             && task.pool.as_ref().is_none_or(|pool| *pool == device.pool)
     }
 
@@ -235,7 +241,7 @@ impl Planner<'_> {
             }
             let suite = self.job.resolve(outline, entry, variant, BUILD_PLACEHOLDER)?;
             for part in &suite.parts {
-                plan.drill |= part.kind.is_drill();
+                let drill = part.kind.is_drill();
                 let choice = Choice {
                     entry: index,
                     suite: outline.name.clone(),
@@ -259,7 +265,8 @@ impl Planner<'_> {
                     targets.iter().filter(|it| it.entry == index && outline.applies_to(&it.devices))
                 {
                     let position = plan.position_of(target);
-                    let task = task(plan, outline, &suite, choice.clone(), position);
+                    let task =
+                        TaskPlan { drill, ..task(plan, outline, &suite, choice.clone(), position) };
                     plan.tasks.extend(self.place(task, &suite, target, part.placement));
                 }
             }
@@ -318,6 +325,7 @@ fn task(plan: &Plan, outline: &Outline, suite: &Suite, choice: Choice, target: u
         needs: (0..plan.tasks.len()).filter(|&other| is_needed(&plan.tasks[other])).collect(),
         queue_deadline: suite.timeouts.queue,
         retry_whole_shard: suite.retry_whole_shard,
+        drill: false,
         largest_gib: 0,
         lacks: None,
     }

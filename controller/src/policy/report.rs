@@ -67,7 +67,7 @@ impl Run {
             job: summary.job,
             retry_of: self.retry_of.clone(),
             state: summary.state,
-            drill: self.plan.drill,
+            drill: self.plan.tasks.iter().any(|task| task.drill),
             verdict: summary.verdict,
             reasons,
             seconds: self
@@ -103,13 +103,26 @@ impl Run {
                 },
             );
             let listing = task.listing.as_ref().and_then(|listed| listings.get(&listed.digest));
+            let unconfirmed = self.unconfirmed(index);
             let names =
                 listing.into_iter().flat_map(|listing| (0..task.cases.len()).zip(&listing.names));
             let listed = names
                 .filter(move |&(case, name)| wanted(name, is_notable(task, case)))
                 .map(move |(case, name)| {
                     let (status, reason) = ruling(task, case);
-                    self.case(index, name, status, reason, [Subject::Case(case)])
+                    let owner = |attempt: &Attempt| {
+                        self.ledger.shard(attempt.shard).grant.profile.volunteer.as_deref()
+                    };
+                    let mut owners = task.cases.attempts(case).iter().map(owner);
+                    let only = owners
+                        .next()
+                        .flatten()
+                        .filter(|&first| owners.all(|other| other == Some(first)));
+                    let unconfirmed = only.is_some_and(|owner| unconfirmed.contains(owner));
+                    CaseReport {
+                        unconfirmed,
+                        ..self.case(index, name, status, reason, [Subject::Case(case)])
+                    }
                 });
             let skipped = listing
                 .into_iter()
@@ -139,6 +152,7 @@ impl Run {
             name: name.to_owned(),
             status,
             reason,
+            unconfirmed: false,
             findings: Vec::new(),
             measurements: Default::default(),
             attempts: Vec::new(),
@@ -224,9 +238,7 @@ fn ruling(task: &Task, case: CaseIndex) -> (Option<Status>, Option<String>) {
 
 fn attempt_report(Attempt { execution, .. }: &Attempt, trial: &Trial) -> AttemptReport {
     let caveat = match trial.weight {
-        Weight::Excused(why) => {
-            Some(format!("not counted, since the device was quarantined: {why}"))
-        }
+        Weight::Excused(why) => Some(format!("not counted, since {why}")),
         Weight::Inherited => Some("from the run that this one retries".to_owned()),
         Weight::Counts | Weight::Early => None,
     };

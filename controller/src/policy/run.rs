@@ -57,7 +57,7 @@ impl Run {
             retry_of: None,
             ending: None,
             tasks: plan.tasks.iter().map(Task::new).collect(),
-            ledger: Ledger { retry: plan.retry, ..Ledger::default() },
+            ledger: Ledger { retry: plan.retry, audit_seed: plan.audit_seed, ..Ledger::default() },
             live: BTreeMap::new(),
             first_shard: 0,
             news: Vec::new(),
@@ -89,6 +89,19 @@ impl Run {
                 self.ledger.excuse(device, reason);
                 self.tasks.iter_mut().for_each(|task| task.rehear_all(&self.ledger));
                 self.announce(None, format!("{device} is quarantined: {reason}"));
+            }
+            Event::Distrusted { agent, reason } => {
+                self.ledger.distrust(agent, reason);
+                for shard in self.ledger.shards.iter().filter(|shard| shard.distrust.is_some()) {
+                    let cases = &mut self.tasks[shard.grant.task].cases;
+                    shard.answered.iter().for_each(|case| cases.trouble(case).kept = false);
+                }
+                self.tasks.iter_mut().for_each(|task| task.rehear_all(&self.ledger));
+                self.announce(None, format!("{agent} is suspended: {reason}"));
+            }
+            Event::AuditsWaived { task } => {
+                self.tasks[*task].audits_waived = true;
+                self.tasks[*task].rehear_all(&self.ledger);
             }
             Event::Abandoned { task, reason } => self.tasks[*task].abandoned = Some(reason.clone()),
             Event::Ended { state, reason } => {
@@ -232,20 +245,14 @@ impl Run {
         self.end_shard(number, Some(reason), now);
     }
 
-    /// A failure between two cases is looked for between the same two, and one at exit after the
-    /// whole shard, since any of its cases may have caused it.
+    /// Any case that had run may have caused the failure, and so may the set-up of the next.
     fn open_incident(&mut self, number: ShardNumber) -> usize {
         let shard = self.ledger.shard(number);
         let next = shard.grant.cases.iter().find(|&case| !shard.answered.contains(case));
-        let cases = match (next, shard.latest) {
-            (None, _) => shard.grant.cases.clone(),
-            (Some(next), Some((Subject::Case(previous), _))) => {
-                [previous, next].into_iter().collect()
-            }
-            (Some(next), _) => [next].into_iter().collect(),
-        };
+        let blocks = next.filter(|_| shard.answered.is_empty());
+        let cases = shard.answered.iter().chain(next).collect();
         let incidents = &mut self.tasks[shard.grant.task].incidents;
-        incidents.push(Incident { cases, next, ..Incident::default() });
+        incidents.push(Incident { cases, blocks, ..Incident::default() });
         incidents.len() - 1
     }
 

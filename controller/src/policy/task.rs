@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use gfxfarm_jobs::id::AgentName;
@@ -16,7 +17,7 @@ use super::judge::{FIRST_RUN, Rerun, Rules, Sign, Standing, Trial, judge};
 use super::ledger::{Attempt, Ledger, Subject};
 use super::plan::TaskPlan;
 use super::sizing::Stopwatch;
-use super::{Listed, Time};
+use super::{Listed, Time, audit};
 
 /// The incident that stands for listing. It is open from the start, with no attempt against it.
 pub const LISTING: usize = 0;
@@ -35,6 +36,7 @@ pub struct Task {
     pub phase: Phase,
     pub live_shards: u32,
     pub abandoned: Option<String>,
+    pub audits_waived: bool,
     retry_whole_shard: bool,
     pub largest_gib: u64,
     /// Hosts that could not start the work: until when others go first, and how often it happened.
@@ -46,8 +48,8 @@ pub struct Task {
 pub struct Incident {
     /// What to run to see it again.
     pub cases: Selection,
-    /// The case that would have come next. With none, it happened at exit or while listing.
-    pub next: Option<CaseIndex>,
+    /// The case that was to come first, if the program failed while starting.
+    pub blocks: Option<CaseIndex>,
     pub trouble: Trouble,
     pub out: bool,
     pub give_backs: u8,
@@ -106,6 +108,7 @@ impl Task {
             phase: Phase::Active,
             live_shards: 0,
             abandoned: None,
+            audits_waived: false,
             retry_whole_shard: plan.retry_whole_shard,
             largest_gib: plan.largest_gib,
             shunned: BTreeMap::new(),
@@ -151,25 +154,26 @@ impl Task {
 
     pub fn rehear(&mut self, subject: Subject, ledger: &Ledger) {
         let health = |pool: &_| ledger.health(pool);
-        let Task { retry_whole_shard, largest_gib, .. } = *self;
+        let Task { retry_whole_shard, largest_gib, audits_waived, .. } = *self;
         let rules = Rules { retry: ledger.retry, retry_whole_shard, largest_gib, health: &health };
         match subject {
             Subject::Case(case) => self.cases.rehear(case, |attempts| {
                 let trials = ledger.trials(subject, attempts);
-                (judge(&trials, &rules), trials.iter().any(|trial| trial.sign.is_fault()))
+                let standing = audit::review(&trials, judge(&trials, &rules), audits_waived);
+                (standing, trials.iter().any(|trial| trial.sign.is_fault()))
             }),
             Subject::Incident(index) => {
                 let incident = &mut self.incidents[index];
                 let mut trials = ledger.trials(subject, &incident.trouble.attempts);
-                if index == LISTING || incident.next.is_some() {
+                if index == LISTING || incident.blocks.is_some() {
                     // A program that would not start has computed nothing, right or wrong.
                     let is_wrong = |trial: &&mut Trial| trial.sign == Sign::Wrong;
                     trials.iter_mut().filter(is_wrong).for_each(|trial| trial.sign = Sign::Crash);
                 }
                 incident.trouble.standing = judge(&trials, &rules);
-                if let Some(next) = incident.next.filter(|_| incident.is_lost_cause()) {
+                if let Some(case) = incident.blocks.filter(|_| incident.is_lost_cause()) {
                     self.cases.strand(
-                        &RoaringBitmap::from([next]),
+                        &RoaringBitmap::from([case]),
                         "the program failed before this case began",
                     );
                 }
@@ -189,7 +193,7 @@ impl Task {
             incident.give_backs = 0;
         }
         self.cases.reopen();
-        self.abandoned = None;
+        (self.abandoned, self.audits_waived) = (None, false);
         self.shunned.clear();
         self.rehear_all(ledger);
     }
@@ -213,7 +217,7 @@ impl Task {
             return Some("the suite could not be listed".to_owned());
         }
         let stuck =
-            self.incidents.iter().filter(|it| it.next.is_some() && it.is_lost_cause()).count();
+            self.incidents.iter().filter(|it| it.blocks.is_some() && it.is_lost_cause()).count();
         if stuck >= if self.cases.has_pass { HOPELESS } else { 1 } {
             return Some("the suite's program does not start".to_owned());
         }
@@ -244,17 +248,41 @@ impl Task {
             demands.push(Demand { rerun, purpose: Purpose::Incident(index), cases });
         }
         // More shards would only run into the same wall.
-        if self.incidents_to_retry().any(|(index, _)| self.incidents[index].next.is_some()) {
+        if self.incidents_to_retry().any(|(index, _)| self.incidents[index].blocks.is_some()) {
             return demands;
         }
         let scouts = self.scouts().filter(|scouts| !self.pending(scouts).is_empty());
-        for (rerun, queue) in self.cases.reruns.iter().chain([(&FIRST_RUN, &self.cases.fresh)]) {
+        let reruns = self.cases.reruns.iter().map(|(rerun, queue)| (rerun, Cow::Borrowed(queue)));
+        for (rerun, queue) in reruns.chain(self.fresh_queues()) {
             let cases =
-                scouts.as_ref().map_or(Cow::Borrowed(queue), |scouts| Cow::Owned(scouts & queue));
-            let purpose = if rerun.replay.is_some() { Purpose::Replay } else { Purpose::Cases };
+                if let Some(scouts) = &scouts { Cow::Owned(scouts & &*queue) } else { queue };
+            let purpose = match rerun {
+                Rerun { replay: Some(_), .. } => Purpose::Replay,
+                Rerun { auditing: Some(_), .. } => Purpose::Audit,
+                _ => Purpose::Cases,
+            };
             demands.extend((!cases.is_empty()).then_some(Demand { rerun, purpose, cases }));
         }
         demands
+    }
+
+    /// The cases that hung in an earlier run, and the others.
+    fn fresh_queues(&self) -> [(&Rerun, Cow<'_, RoaringBitmap>); 2] {
+        static HAS_HUNG: LazyLock<Rerun> =
+            LazyLock::new(|| Rerun { has_hung: true, ..FIRST_RUN.clone() });
+        let (fresh, forecast) =
+            (&self.cases.fresh, self.listing.as_ref().and_then(|it| it.forecast.as_ref()));
+        let hung: RoaringBitmap = forecast
+            .iter()
+            .flat_map(|it| it.hung.iter())
+            .filter(|&case| fresh.contains(case))
+            .collect();
+        let others = if hung.is_empty() { Cow::Borrowed(fresh) } else { Cow::Owned(fresh - &hung) };
+        [(&HAS_HUNG, Cow::Owned(hung)), (&FIRST_RUN, others)]
+    }
+
+    pub fn awaits_audits(&self) -> bool {
+        self.cases.reruns.keys().any(|rerun| rerun.auditing.is_some())
     }
 
     /// Once the suite's own case has failed, running whole shards again for it would show no more.
@@ -264,7 +292,7 @@ impl Task {
         self.incidents.iter().enumerate().filter_map(move |(index, incident)| {
             match &incident.trouble.standing {
                 Standing::Open(rerun)
-                    if incident.status().is_none() && (incident.next.is_some() || !has_failed) =>
+                    if incident.status().is_none() && (incident.blocks.is_some() || !has_failed) =>
                 {
                     Some((index, rerun))
                 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::report::{Counts, RunState, Status, TargetReport, Verdict};
 use gfxfarm_jobs::target::{Pool, Target};
-use gfxfarm_jobs::text::count;
+use gfxfarm_jobs::text::{count, list};
 use gfxfarm_jobs::wire::RunSummary;
 
 use super::Run;
@@ -99,12 +99,20 @@ impl Run {
                     Verdict::Failed
                 }
             };
+            let mut unconfirmed: BTreeSet<_> =
+                tasks.iter().flat_map(|&task| self.unconfirmed(task)).collect();
+            if !unconfirmed.is_empty() {
+                let owners = list(&unconfirmed);
+                reasons
+                    .push(format!("no independent machine could repeat the results from {owners}"));
+            }
+            unconfirmed.retain(|owner| !self.plan.trust.iter().any(|trusted| trusted == owner));
             reports.push(TargetReport {
                 target: target.devices.to_string(),
                 required: target.required,
                 build: target.build.as_ref().map(|build| build.digest()),
                 runtimes: Vec::from_iter(runtimes.collect::<BTreeSet<_>>()),
-                unconfirmed: Vec::new(),
+                unconfirmed: unconfirmed.into_iter().map(String::from).collect(),
                 verdict: tasks.iter().all(|&task| self.tasks[task].is_over()).then_some(verdict),
                 reasons,
                 counts,

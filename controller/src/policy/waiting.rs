@@ -6,6 +6,7 @@ use gfxfarm_jobs::text::list;
 use gfxfarm_jobs::wire::DeviceState;
 
 use super::dispatch::Dispatcher;
+use super::event::Purpose;
 use super::fleet::Device;
 use super::judge::Rerun;
 
@@ -45,13 +46,16 @@ impl Dispatcher<'_> {
 
         let may_recover = |device: &Device| match device.state().0 {
             DeviceState::Offline => false,
-            DeviceState::Quarantined => device.strikes < 2,
+            DeviceState::Quarantined => device.strikes < 2 && device.suspended.is_none(),
             DeviceState::Unproven => {
                 device.would_try(self.run.plan.target_of(self.task).build.as_ref())
             }
             _ => true,
         };
-        let hopeless = closed_fleet && !others.iter().any(|(_, device)| may_recover(device));
+        // Nobody waits for an auditor who is not even online.
+        let are_audits = demands.iter().all(|demand| demand.purpose == Purpose::Audit);
+        let hopeless =
+            (closed_fleet || are_audits) && !others.iter().any(|(_, device)| may_recover(device));
         let online = others.iter().filter(|(_, device)| device.condition.is_some());
         let states = online.map(|(name, device)| match device.state() {
             (state, Some(reason)) => format!("{name} is {state} ({reason})"),
@@ -93,6 +97,12 @@ impl Dispatcher<'_> {
             if limits.min_memory_bytes > 0 {
                 wanted += &format!(" with {}", ByteSize(limits.min_memory_bytes));
             }
+        }
+        if let Some(owner) = &rerun.auditing {
+            wanted += &format!(" independent of {owner}");
+        }
+        if rerun.has_hung || plan.drill {
+            wanted += " that drives no display";
         }
         if rerun.above_gib > 0 {
             wanted += &format!(" with more than {} GiB", rerun.above_gib);

@@ -66,6 +66,8 @@ pub struct Job {
     pub retry: Retry,
     /// A higher one goes first whenever a device comes free.
     pub priority: i8,
+    /// The volunteers whose unconfirmed results may gate a release.
+    pub trust: Vec<String>,
     pub suites: Vec<Outline>,
     extra_files: Vec<PathBuf>,
     vars: Vars,
@@ -88,6 +90,8 @@ struct Settings {
     #[serde(default)]
     #[serde_as(as = "DisplayFromStr")]
     priority: i8,
+    #[serde(default)]
+    trust: Vec<String>,
     #[serde(default)]
     files: Vec<PathBuf>,
     suites: Vec<Value>,
@@ -128,6 +132,7 @@ impl Job {
                 .try_into()
                 .map_err(|why: String| document.error(&root.join("retry"), why))?,
             priority: settings.priority,
+            trust: settings.trust,
             extra_files: settings.files,
             vars: settings.vars,
             set: source.set.clone(),

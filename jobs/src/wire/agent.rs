@@ -43,6 +43,9 @@ pub struct DeviceStatus {
     pub condition: Condition,
     /// The last [`Order::Probe`] that the device has carried out.
     pub probed: Option<u64>,
+    /// A hang would end someone's desktop session, so it gets no drill and no case known to hang.
+    #[serde(default)]
+    pub drives_display: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,0 +1,283 @@
+//! A farm with simulated agents and a simulated clock. A test says what each execution does.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::device::Os;
+use gfxfarm_jobs::id::{AgentName, RunId};
+use gfxfarm_jobs::job::{Job, JobSource};
+use gfxfarm_jobs::report::{CaseReport, Report};
+use gfxfarm_jobs::result::CaseIndex;
+use gfxfarm_jobs::suite::Listing;
+use gfxfarm_jobs::wire::*;
+
+use super::machine::{Act, Call, Gpu, Machine};
+use crate::policy::fleet::Host;
+use crate::policy::{Caller, Entry, Farm, History, Listed, Listings, Plan, Run, Settings, Time};
+
+pub const SETTINGS: Settings = Settings {
+    lease_time: Duration::from_secs(60),
+    quarantine_wait: Duration::from_secs(60),
+    closed_fleet: false,
+};
+/// The longest that the world goes without a tick and a poll.
+const LONGEST_STEP: Duration = Duration::from_secs(10);
+pub const ONE_SUITE: &str = "suites: [{name: s, kind: command, cases: {c: [c]}}]";
+
+pub struct World {
+    pub farm: Farm,
+    pub now: Time,
+    pub machines: Vec<Machine>,
+    /// Reports on their way, each with its machine.
+    pub mail: Vec<(usize, Progress)>,
+    pub log: Vec<(Call, Act)>,
+    pub startup_seconds: f32,
+    pub journals: BTreeMap<RunId, Vec<Entry>>,
+    hosts: BTreeMap<AgentName, Host>,
+    histories: BTreeMap<String, History>,
+    listing: Arc<Listing>,
+    behaviour: Box<dyn FnMut(&Call) -> Act>,
+    turn: u64,
+}
+
+impl World {
+    /// Every suite lists this many cases, called `c0`, `c1` and so on.
+    pub fn new(cases: u32, behaviour: impl FnMut(&Call) -> Act + 'static) -> World {
+        let now = Time(1_000_000);
+        World {
+            farm: Farm::new(SETTINGS, now),
+            now,
+            machines: Vec::new(),
+            mail: Vec::new(),
+            log: Vec::new(),
+            startup_seconds: 0.5,
+            journals: BTreeMap::new(),
+            hosts: BTreeMap::new(),
+            histories: BTreeMap::new(),
+            listing: Arc::new(Listing {
+                names: (0..cases).map(|case| format!("c{case}")).collect(),
+                skipped: Vec::new(),
+            }),
+            behaviour: Box::new(behaviour),
+            turn: 0,
+        }
+    }
+
+    pub fn behave(&mut self, behaviour: impl FnMut(&Call) -> Act + 'static) {
+        self.behaviour = Box::new(behaviour);
+    }
+
+    /// Hosts called `h0`, `h1` and so on, each with one gfx1100.
+    pub fn with_hosts(mut self, hosts: usize) -> World {
+        (0..hosts).for_each(|_| _ = self.add_host("gfx1100", 1));
+        self
+    }
+
+    pub fn add_host(&mut self, arch: &str, gpus: usize) -> &mut Machine {
+        let name = format!("h{}", self.machines.len());
+        self.machines.push_mut(Machine {
+            name: name.parse().unwrap(),
+            caller: Caller { token: name, volunteer: None },
+            os: Os::Linux,
+            gpus: (0..gpus).map(|index| Gpu::new(arch, index)).collect(),
+            silent: false,
+        })
+    }
+
+    pub fn plan(&mut self, job: &str) -> Plan {
+        self.poll();
+        let source = JobSource { text: format!("name: job\n{job}"), ..JobSource::default() };
+        let job = Job::parse(&source).unwrap();
+        let builds = Vec::from_iter(job.targets.iter().map(|_| None));
+        Plan::new(&job, Digest::of(b"job"), &source, &builds, &self.farm.profiles()).unwrap()
+    }
+
+    pub fn submit(&mut self, job: &str) -> RunId {
+        let (plan, id) = (self.plan(job), self.next_id());
+        self.farm.submit(id.clone(), plan, self.now).unwrap();
+        self.store();
+        id
+    }
+
+    pub fn run(&mut self, job: &str) -> Report {
+        let id = self.submit(job);
+        self.finish(&id)
+    }
+
+    pub fn retry(&mut self, from: &RunId) -> Report {
+        let id = self.next_id();
+        self.farm.retry(id.clone(), from.clone(), self.journals[from].clone(), self.now).unwrap();
+        self.finish(&id)
+    }
+
+    pub fn finish(&mut self, id: &RunId) -> Report {
+        self.step_until(|world| world.farm.open_run(id).is_none());
+        let run = self.replay(id);
+        self.histories.extend(run.histories());
+        run.report(&self.listings(), &[], self.now)
+    }
+
+    pub fn step_until(&mut self, is_done: impl Fn(&World) -> bool) {
+        for _ in 0..100_000 {
+            self.store();
+            if is_done(self) {
+                return;
+            }
+            self.step();
+            self.deliver(|machine| !machine.silent);
+        }
+        panic!("what was awaited never happened");
+    }
+
+    pub fn replay(&self, id: &RunId) -> Run {
+        Run::replay(id, None, &self.journals[id]).unwrap()
+    }
+
+    pub fn all_cases(&self, id: &RunId) -> Vec<CaseReport> {
+        self.replay(id).cases(&self.listings(), |_, _| true).collect()
+    }
+
+    /// The hosts that have run the case, in order.
+    pub fn hosts_of(&self, case: CaseIndex) -> Vec<&str> {
+        self.log
+            .iter()
+            .filter(|(call, _)| call.is(case))
+            .map(|(call, _)| call.host.as_str())
+            .collect()
+    }
+
+    pub fn quarantined(&self) -> Vec<String> {
+        let devices = self
+            .farm
+            .devices()
+            .into_iter()
+            .filter(|device| device.state == DeviceState::Quarantined);
+        devices.map(|device| device.agent.to_string()).collect()
+    }
+
+    /// Replaces the controller with one that knows only what was stored.
+    pub fn restart(&mut self) {
+        self.store();
+        self.farm = Farm::new(SETTINGS, self.now);
+        self.hosts
+            .iter()
+            .for_each(|(name, host)| self.farm.restore_host(name.clone(), through_json(host)));
+        self.journals
+            .iter()
+            .for_each(|(id, journal)| self.farm.restore_entries(id, &through_json(journal)));
+    }
+
+    /// Agents poll and begin what they are told to; then time runs on until one of them reports.
+    pub fn step(&mut self) {
+        self.poll();
+        let listening =
+            self.machines.iter().filter(|machine| !machine.silent).map(|machine| &machine.name);
+        for (agent, orders) in self.farm.orders(listening, self.now) {
+            let machine = self.machines.iter_mut().find(|machine| machine.name == agent).unwrap();
+            orders
+                .orders
+                .into_iter()
+                .for_each(|(gpu, order)| machine.gpus[gpu.parse::<usize>().unwrap()].obey(order));
+        }
+        let mut next = self.now + LONGEST_STEP;
+        for machine in &mut self.machines {
+            for (index, gpu) in machine.gpus.iter_mut().enumerate() {
+                if let Some(call) = gpu.next_call(&machine.name, index) {
+                    let act = (self.behaviour)(&call);
+                    gpu.begin(call.step, act, self.now, self.startup_seconds);
+                    self.log.push((call, act));
+                }
+                next = gpu.due().map_or(next, |due| next.min(due));
+            }
+        }
+        self.now = next;
+        for (index, machine) in self.machines.iter_mut().enumerate() {
+            let reports =
+                machine.gpus.iter_mut().filter_map(|gpu| gpu.report(next, self.startup_seconds));
+            self.mail.extend(reports.map(|report| (index, report)));
+        }
+        self.farm.tick(self.now);
+    }
+
+    pub fn deliver(&mut self, from: impl Fn(&Machine) -> bool) {
+        for (machine, report) in
+            Vec::from_iter(self.mail.extract_if(.., |(machine, _)| from(&self.machines[*machine])))
+        {
+            self.hand_in(machine, report);
+        }
+    }
+
+    pub fn hand_in(&mut self, machine: usize, report: Progress) -> Receipt {
+        let caller = &self.machines[machine].caller;
+        let is_listing = matches!(report.close, Some(Close { end: End::Listed(_), .. }));
+        let listed = self.farm.leased(caller, &report.lease).unwrap().filter(|_| is_listing).map(
+            |(run, grant)| {
+                let (history, names) =
+                    (self.histories.get(&run.plan.history_key(grant.task)), &self.listing.names);
+                let forecast = history.and_then(|history| history.clone().forecast(names, names));
+                Listed {
+                    digest: Digest::of(b"listing"),
+                    cases: names.len() as u32,
+                    skipped: 0,
+                    forecast,
+                }
+            },
+        );
+        self.farm.report(caller, report, listed, self.now).unwrap().unwrap_or(Receipt::LeaseGone)
+    }
+
+    pub fn store(&mut self) {
+        let changes = self.farm.take_changes();
+        self.hosts.extend(changes.hosts);
+        for (id, (position, entries)) in changes.journals {
+            let journal = self.journals.entry(id).or_default();
+            assert_eq!(journal.len(), position as usize);
+            journal.extend(entries);
+        }
+    }
+
+    fn poll(&mut self) {
+        self.turn += 1;
+        for (index, machine) in
+            self.machines.iter().enumerate().filter(|(_, machine)| !machine.silent)
+        {
+            let status = |gpu: &Gpu| {
+                // A device is busy until its last report has been acknowledged.
+                let unsent = self
+                    .mail
+                    .iter()
+                    .find(|(sender, report)| *sender == index && gpu.was_busy_with(&report.lease));
+                match unsent {
+                    Some(_) => gpu.status.clone(),
+                    None => DeviceStatus { condition: gpu.condition(), ..gpu.status.clone() },
+                }
+            };
+            let poll = Poll {
+                protocol: PROTOCOL,
+                agent: machine.name.clone(),
+                identity: 0,
+                instance: 0,
+                turn: self.turn,
+                os: machine.os,
+                labels: Vec::new(),
+                devices: machine.gpus.iter().map(status).collect(),
+                leaving: false,
+            };
+            self.farm.poll(&machine.caller, &poll, self.now).unwrap();
+        }
+    }
+
+    fn listings(&self) -> Listings {
+        Listings::from([(Digest::of(b"listing"), self.listing.clone())])
+    }
+
+    fn next_id(&self) -> RunId {
+        format!("run{}", self.journals.len()).parse().unwrap()
+    }
+}
+
+fn through_json<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
+    serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
+}

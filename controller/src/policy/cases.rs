@@ -29,6 +29,8 @@ pub struct Cases {
     pub counts: Counts,
     /// Whether any attempt has passed, even one that settles nothing yet.
     pub has_pass: bool,
+    /// Whether any attempt has named what is wrong, in which case the rest are worth running too.
+    pub has_findings: bool,
 }
 
 /// A subject with more to its story than one pass or skip.
@@ -158,6 +160,7 @@ impl Cases {
     /// The case then needs [`Cases::rehear`].
     pub fn record(&mut self, case: CaseIndex, attempt: Attempt) {
         self.has_pass |= attempt.execution.outcome == Outcome::Passed;
+        self.has_findings |= attempt.execution.details().is_some_and(|it| !it.findings.is_empty());
         self.fresh.remove(case);
         self.stranded.values_mut().for_each(|cases| _ = cases.remove(case));
         if let Some(status) = plain_status(&attempt).filter(|_| self.attempts(case).is_empty()) {

@@ -25,6 +25,7 @@ pub struct Dispatcher<'a> {
 /// How little a device is wanted for some work. The least wanted gets it only if no other can.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Reluctance {
+    was_outlier: bool,
     host_could_not_start: bool,
     failed_on_host: bool,
     failed_on_device: bool,
@@ -109,6 +110,7 @@ impl Dispatcher<'_> {
             || self.fleet.device(device).is_some_and(|it| it.profile.volunteer.is_some());
         Reluctance {
             would_list_as_volunteer: self.run.tasks[self.task].listing.is_none() && is_volunteers(),
+            was_outlier: self.run.ledger.outliers.contains(device),
             host_could_not_start: self.run.tasks[self.task].shuns(&device.agent, self.now),
             failed_on_host: rerun.failed_on.iter().any(|failed| failed.agent == device.agent),
             failed_on_device: rerun.failed_on.contains(device),

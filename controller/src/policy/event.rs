@@ -42,6 +42,8 @@ pub enum Event {
     Blamed {
         device: DeviceName,
         reason: String,
+        /// It passes its probe, so its return shows nothing.
+        outlier: bool,
     },
     /// The agent was caught passing what fails, so nothing that it has said counts.
     Distrusted {

@@ -76,6 +76,7 @@ pub struct Ledger {
     pub pools: BTreeMap<Pool, PoolHealth>,
     /// The devices that failed their check after one of the run's shards.
     pub broken: BTreeMap<Pool, BTreeSet<DeviceName>>,
+    pub outliers: BTreeSet<DeviceName>,
 }
 
 impl Ledger {

@@ -11,7 +11,7 @@ use super::fleet::Fleet;
 
 const FEWEST_CASES: u64 = 3;
 /// Small, because the test is made again after every retry.
-const SIGNIFICANCE: f64 = 1e-3;
+const SIGNIFICANCE: f64 = 5e-3;
 /// Among thousands of cases, even a slight difference is significant.
 const RATE_RATIO: u64 = 4;
 

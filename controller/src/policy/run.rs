@@ -85,7 +85,8 @@ impl Run {
                 self.charge_in_flight(*shard, outcome, reason);
                 self.end_shard(*shard, lost.then_some(reason), *at);
             }
-            Event::Blamed { device, reason } => {
+            Event::Blamed { device, reason, outlier } => {
+                self.ledger.outliers.extend(outlier.then(|| device.clone()));
                 self.ledger.excuse(device, reason);
                 self.tasks.iter_mut().for_each(|task| task.rehear_all(&self.ledger));
                 self.announce(None, format!("{device} is quarantined: {reason}"));
@@ -341,6 +342,7 @@ impl Run {
         self.ledger.devices.clear();
         self.ledger.pools.clear();
         self.ledger.broken.clear();
+        self.ledger.outliers.clear();
         self.tasks.iter_mut().for_each(|task| task.reopen(&self.ledger));
     }
 

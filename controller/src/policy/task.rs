@@ -292,7 +292,8 @@ impl Task {
         self.incidents.iter().enumerate().filter_map(move |(index, incident)| {
             match &incident.trouble.standing {
                 Standing::Open(rerun)
-                    if incident.status().is_none() && (incident.blocks.is_some() || !has_failed) =>
+                    if incident.status().is_none()
+                        && (incident.blocks.is_some() || !has_failed) =>
                 {
                     Some((index, rerun))
                 }
@@ -302,7 +303,9 @@ impl Task {
     }
 
     fn scouts(&self) -> Option<RoaringBitmap> {
-        let looks_hopeless = !self.cases.has_pass && self.cases.troubles().len() >= SCOUT_AFTER;
+        let Cases { has_pass, has_findings, .. } = self.cases;
+        let looks_hopeless =
+            !has_pass && !has_findings && self.cases.troubles().len() >= SCOUT_AFTER;
         let spread = |scout| {
             (u64::from(scout) * u64::from(self.cases.len()) / u64::from(SCOUTS)) as CaseIndex
         };

@@ -76,6 +76,7 @@ fn a_device_that_fails_its_probe_waits_twice_as_long_each_time() {
         [130, 250],
         "each with a step to notice"
     );
+    world.step();
     world.machines[0].gpus[0].broken = false;
     world.step();
     assert_eq!(world.quarantined(), ["h0"], "only a probe lets it back");

@@ -7,7 +7,7 @@ use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::device::{DeviceInfo, Os};
 use gfxfarm_jobs::fault::Fault;
 use gfxfarm_jobs::id::{AgentName, LeaseId, RunId};
-use gfxfarm_jobs::result::{CaseIndex, Details, Outcome};
+use gfxfarm_jobs::result::{CaseIndex, Details, Finding, Outcome, Severity};
 use gfxfarm_jobs::wire::*;
 
 use crate::policy::{Caller, Time};
@@ -29,6 +29,8 @@ pub enum Act {
     Skip,
     TooBig,
     Wrong,
+    /// A wrong result with a finding.
+    BadRow,
     Crash,
     Fault,
     Hang,
@@ -104,14 +106,26 @@ impl Act {
             }
             Act::Omit | Act::GiveBack | Act::Freeze => return None,
             Act::Skip | Act::TooBig => (Outcome::Skipped, None),
-            Act::Wrong => (Outcome::Failed, None),
+            Act::Wrong | Act::BadRow => (Outcome::Failed, None),
             Act::Crash => (Outcome::Crashed, Some(Fault::Crash)),
             Act::Fault => (Outcome::Crashed, Some(Fault::LaunchFailure)),
             Act::Hang | Act::Wedge => (Outcome::TimedOut, Some(Fault::GpuHang)),
             Act::StoppedEarly => (Outcome::TimedOut, None),
         };
+        let (kind, file) = ("malformed_row".into(), "a.db".into());
+        let row = Finding {
+            kind,
+            severity: Severity::Error,
+            file,
+            line: None,
+            key: None,
+            solver: None,
+            message: None,
+        };
+        let findings = Vec::from_iter((self == Act::BadRow).then_some(row));
         let details = Details {
             fault,
+            findings,
             too_big: self == Act::TooBig,
             ..Details::because(format!("{self:?}"))
         };

@@ -223,6 +223,12 @@ fn a_suite_stops_early_when_cases_all_over_it_fail_but_not_when_only_its_head_do
 }
 
 #[test]
+fn a_suite_whose_failures_name_their_rows_runs_to_its_end() {
+    let mut world = World::new(100, |call| Act::BadRow.when(call.is_case())).with_hosts(2);
+    assert_eq!(world.run(ONE_SUITE).counts.failed, 100);
+}
+
+#[test]
 fn a_case_too_big_for_one_device_goes_to_a_larger_one_before_it_is_skipped() {
     let behaviour =
         |call: &Call| Act::TooBig.when(call.is(1) || (call.is_case() && call.host == "h0"));

@@ -264,6 +264,7 @@ impl World {
                 labels: Vec::new(),
                 devices: machine.gpus.iter().map(status).collect(),
                 leaving: false,
+                publisher: None,
             };
             self.farm.poll(&machine.caller, &poll, self.now).unwrap();
         }

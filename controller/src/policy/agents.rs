@@ -48,7 +48,9 @@ impl Farm {
         let quarantine = self.fleet.device(name).and_then(|device| device.quarantine.as_ref());
         let was_probed = quarantine.map(|quarantine| status.probed == Some(quarantine.until.0));
         match (&status.condition, was_probed) {
-            (Condition::Sick { reason }, None | Some(true)) => self.quarantine(name, reason, now),
+            (Condition::Sick { reason }, None | Some(true)) => {
+                self.quarantine(name, reason, false, now)
+            }
             (Condition::Ready | Condition::Unproven { .. }, Some(true)) => {
                 self.fleet.edit_device(name, |device| device.quarantine = None);
             }
@@ -56,14 +58,14 @@ impl Farm {
         }
     }
 
-    fn quarantine(&mut self, name: &DeviceName, reason: &str, now: Time) {
+    fn quarantine(&mut self, name: &DeviceName, reason: &str, outlier: bool, now: Time) {
         let wait = self.settings.quarantine_wait;
         self.fleet.edit_device(name, |device| device.put_in_quarantine(reason, wait, now));
         let affected = self.runs.values().filter(|run| run.ledger.devices.contains_key(name));
         for id in Vec::from_iter(affected.map(|run| run.id.clone())) {
             self.record(
                 &id,
-                Event::Blamed { device: name.clone(), reason: reason.to_owned() },
+                Event::Blamed { device: name.clone(), reason: reason.to_owned(), outlier },
                 now,
             );
         }
@@ -187,14 +189,14 @@ impl Farm {
             self.hear_audit(&id, number, &cases, now);
         }
         if let Some(reason) = broke {
-            self.quarantine(&device, &reason, now);
+            self.quarantine(&device, &reason, false, now);
         }
         let outlier = self
             .open_run(&id)
             .filter(|_| may_refute)
             .and_then(|run| run.outlier(&pool, &self.fleet));
         if let Some((outlier, reason)) = outlier {
-            self.quarantine(&outlier, &reason, now);
+            self.quarantine(&outlier, &reason, true, now);
         }
         self.settle(&id, now);
         Ok(Ok(receipt))

@@ -8,7 +8,8 @@ use crate::exit::{Failure, Result};
 /// From this call on, Ctrl-C, SIGTERM and SIGHUP cancel the token and no longer end the process.
 pub fn token() -> Result<CancellationToken> {
     let token = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    let hangup = Some(SignalKind::hangup()).filter(|&kind| !is_ignored(kind));
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup) {
         let (mut signal, token) = (signal(kind)?, token.clone());
         tokio::spawn(async move {
             signal.recv().await;
@@ -16,6 +17,14 @@ pub fn token() -> Result<CancellationToken> {
         });
     }
     Ok(token)
+}
+
+/// `nohup` asks for SIGHUP to be ignored, which a handler would undo.
+fn is_ignored(kind: SignalKind) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (kind.as_raw_value() - 1) & 1 == 1)
 }
 
 /// Drops the work at an interrupt, which removes its temporary files.

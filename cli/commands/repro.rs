@@ -92,6 +92,10 @@ fn invocation(command: &Command, log: &ShardLog) -> String {
         env.into_iter().filter_map(|(name, it)| Some(format!("{}={}", quoted(name), word(it?))));
     let program = match command.args.first().is_some_and(|first| first == "internal") {
         true => "\"$(command -v gfxfarm)\"".to_owned(),
+        // It is relative to the working directory whatever the command's `cwd`.
+        false if command.program.is_relative() && command.program.components().count() > 1 => {
+            format!("\"$WORK\"/{}", word(&command.program.to_string_lossy()))
+        }
         false => word(&command.program.to_string_lossy()),
     };
     let words: Vec<_> =

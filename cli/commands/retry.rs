@@ -11,6 +11,7 @@ use crate::output::Stream;
 use crate::report::is_cpu_only;
 
 #[derive(clap::Args)]
+#[command(mut_arg("cpu_agents", |flag| flag.requires("state")))]
 pub struct Retry {
     run: RunId,
     #[command(flatten)]

@@ -21,13 +21,18 @@ pub fn groups(cases: &[CaseReport]) -> Vec<Group<'_>> {
     for case in cases {
         let Some(status) = case.status.filter(|&status| status >= Status::Flaky) else { continue };
         let cause = cause(case, status);
-        // Reasons that differ only in a value, an address or a time have one cause.
-        let key = (status, cause.replace(|c: char| c.is_ascii_digit(), ""));
+        let key = (status, without_values(&cause));
         groups.entry(key).or_insert(Group { status, cause, cases: Vec::new() }).cases.push(case);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_by_key(|group| Reverse((group.status, group.cases.len())));
     groups
+}
+
+/// Reasons that differ only in a number or an address have one cause. `gfx1151` is neither.
+fn without_values(reason: &str) -> String {
+    let words = reason.split(|c: char| !c.is_alphanumeric());
+    words.filter(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect()
 }
 
 fn cause(case: &CaseReport, status: Status) -> String {
@@ -65,4 +70,15 @@ pub fn describe_finding(finding: &Finding) -> String {
     text.extend(finding.key.iter().chain(&finding.solver).map(|word| format!(" {word}")));
     text.extend(finding.message.iter().map(|message| format!(": {message}")));
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_values;
+
+    #[test]
+    fn values_do_not_tell_causes_apart_but_names_do() {
+        assert_eq!(without_values("got -1.5 at 0x7fa0"), without_values("got 20 at 0xbeef"));
+        assert_ne!(without_values("no gfx1151 device"), without_values("no gfx1250 device"));
+    }
 }

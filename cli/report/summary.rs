@@ -185,10 +185,9 @@ fn examples(group: &Group, output: &str) -> Vec<String> {
         if index > 0 {
             continue;
         }
-        let reason = case.reason.iter().map(|it| it.trim_start_matches(&group.cause).to_owned());
-        let reason = reason.filter(|rest| !rest.is_empty());
+        let reason = case.reason.as_deref().and_then(|reason| beyond(reason, &group.cause));
         let findings = case.findings.iter().take(MAX_EXAMPLES).map(describe_finding);
-        let details = reason.chain(trail(case)).chain(findings);
+        let details = reason.into_iter().chain(trail(case)).chain(findings);
         lines.extend(details.map(|detail| format!("    {}", one_line(&detail, WIDTH))));
         let output: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
         let tail = &output[output.len().saturating_sub(MAX_OUTPUT_LINES)..];
@@ -198,6 +197,12 @@ fn examples(group: &Group, output: &str) -> Vec<String> {
         lines.push(format!("  and {} more", group.cases.len() - MAX_EXAMPLES));
     }
     lines
+}
+
+/// What a reason says that the group's heading does not.
+fn beyond(reason: &str, cause: &str) -> Option<String> {
+    let remark = || reason.strip_prefix(cause)?.strip_prefix(" (")?.strip_suffix(')');
+    (reason != cause).then(|| remark().unwrap_or(reason).to_owned())
 }
 
 /// `failed on a/cpu, then passed on b/cpu (11 times)`.

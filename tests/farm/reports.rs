@@ -99,6 +99,18 @@ fn repro_gives_a_script_that_fails_the_same_way_away_from_the_agent() {
 }
 
 #[test]
+fn repro_finds_a_program_beside_the_job_from_any_working_directory() {
+    let lab = Lab::new();
+    lab.script("tools/where", "cat here; exit 1");
+    lab.write("data/here", "in data");
+    let suite = "{name: s, kind: command, cwd: data, cases: {where: [tools/where]}}";
+    lab.write("job.yaml", format!("name: test\nsuites: [{suite}]"));
+    let run = lab.run("--cpu-agents 1 --state state").run.clone();
+    let again = lab.shell(&format!("gfxfarm repro {run} where --state state | sh")).expect(1);
+    assert_eq!(again.stdout, "in data");
+}
+
+#[test]
 fn repro_of_a_convolution_runs_that_one_alone() {
     let lab = Lab::new();
     lab.write("cases.txt", "conv -n 1 -c 2 -H 4 -W 4 -k 2\n");

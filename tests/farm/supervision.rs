@@ -3,7 +3,7 @@
 use gfxfarm_jobs::report::{RunState, Status, Verdict};
 use nix::sys::signal::Signal;
 
-use crate::harness::{HANG, Lab, Process, assert_has, eventually, is_alive, outcomes};
+use crate::harness::{AWAIT_GO, HANG, Lab, Process, assert_has, eventually, is_alive, outcomes};
 
 /// Leaves a child that has its own session, ignores SIGTERM and holds the output pipe.
 const HIDE_A_CHILD: &str = "setsid sh -c 'trap \"\" TERM; echo $$ >$LAB/pid; exec sleep 600' & \
@@ -50,6 +50,15 @@ fn an_interrupt_cancels_reports_and_leaves_nothing_behind() {
         assert!(!is_alive(&lab.read("pid")));
         assert_eq!(lab.path("tmp").read_dir().unwrap().count(), 0);
     }
+}
+
+#[test]
+fn a_run_under_nohup_outlives_its_terminal() {
+    let lab = Lab::new();
+    lab.job("", &[("patient", AWAIT_GO)]);
+    let script = "nohup gfxfarm run job.yaml --cpu-agents 1 & \
+                  until [ -e ledger ]; do sleep 0.05; done; kill -HUP $!; touch go; wait $!";
+    lab.shell(script).expect(0);
 }
 
 #[test]

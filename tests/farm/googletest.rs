@@ -17,7 +17,7 @@ fn lab_with(program: &str, settings: &str) -> Lab {
 #[ignore = "needs a C++ compiler and googletest"]
 fn each_trap_comes_out_right_and_repro_runs_one_case() {
     use Status::*;
-    let lab = lab_with("traps", "filter: '-Order/*'");
+    let lab = lab_with("traps", "filter: '-Order/*:Leak/*'");
     let results = lab.run("--cpu-agents 2 --state state").expect(Verdict::Failed);
     let expected = [
         ("Plain.Passes", Passed),
@@ -58,6 +58,16 @@ fn a_case_that_fails_only_after_another_is_failed_as_order_dependent() {
     let repro = format!("gfxfarm repro --state state {} {}", results.run, victim.name);
     lab.shell(&format!("{repro} | sh")).expect(0);
     lab.shell(&format!("{repro} --whole-shard | sh")).expect(1);
+}
+
+#[test]
+#[ignore = "needs a C++ compiler and googletest"]
+fn a_failed_tear_down_is_not_hidden_by_a_later_crash() {
+    let results =
+        lab_with("traps", "filter: 'Leak/*'").run("--cpu-agents 2").expect(Verdict::Failed);
+    let own = results.case("(suite)", Status::Failed);
+    assert_has(own.reason.as_ref().unwrap(), "tear-down failed");
+    assert_eq!(results.counts.failed, 1);
 }
 
 #[test]

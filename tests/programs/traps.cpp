@@ -45,6 +45,16 @@ struct Victim : testing::TestWithParam<int> {};
 TEST_P(Victim, Runs) { EXPECT_FALSE(polluted); }
 INSTANTIATE_TEST_SUITE_P(Order, Victim, testing::Range(0, 4));
 
+// The tear-down fails in the same process as a later case's crash.
+struct BadTearDown : testing::TestWithParam<int> {
+  static void TearDownTestSuite() { FAIL() << "a leaked handle"; }
+};
+TEST_P(BadTearDown, Passes) {}
+INSTANTIATE_TEST_SUITE_P(Leak, BadTearDown, testing::Range(0, 64));
+struct Later : testing::TestWithParam<int> {};
+TEST_P(Later, CrashesOnce) { if (first_attempt()) abort(); }
+INSTANTIATE_TEST_SUITE_P(Leak, Later, testing::Range(0, 64));
+
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();

@@ -19,7 +19,9 @@ impl Shard<'_> {
             Err(Halt::Setback(_)) => self.station.device.is_gpu() && !self.log.processes.is_empty(),
             Ok(_) => false,
         };
-        let is_in_doubt = is_in_doubt || self.station.launcher.has_survivor();
+        let is_in_doubt = is_in_doubt
+            || self.station.launcher.has_survivor()
+            || self.complaint.as_ref().is_some_and(Incident::is_grave);
         let probe_failed = is_in_doubt && health.recover();
         let mut evidence = None;
         if let Err(Halt::Incident(incident)) = &mut ended {
@@ -39,6 +41,10 @@ impl Shard<'_> {
                 None => End::GaveBack(incident.details.reason.unwrap_or_default()),
             },
         };
+        if let Some(mut complaint) = self.complaint.take() {
+            evidence = Some(self.investigate(&mut complaint, false, probe_failed));
+            end = End::SuiteFailed(complaint.into_execution());
+        }
         self.journal.set_in_flight(None);
         self.journal.save();
 

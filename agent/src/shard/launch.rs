@@ -60,7 +60,7 @@ struct Run<'a, 'b> {
     output: Excerpt,
     /// Until the first case begins.
     starting_since: Option<Instant>,
-    /// The first failure that is the suite's.
+    /// The first failure that is the suite's, since the last case began.
     complaint: Option<Incident>,
     /// Once this is set, nothing more that the program says is believed.
     halt: Option<Halt>,
@@ -237,6 +237,10 @@ impl Run<'_, '_> {
                 return;
             }
         }
+        // No later case can account for it, however that ends.
+        if let Some(complaint) = self.examined_complaint() {
+            self.shard.complaint.get_or_insert(complaint);
+        }
         if let Some(since) = self.starting_since.take().filter(|_| line.is_some()) {
             self.shard.startup.get_or_insert(now.saturating_duration_since(since));
         }
@@ -244,6 +248,13 @@ impl Run<'_, '_> {
         self.shard.journal.set_in_flight(self.supervisor.in_flight());
         self.output.clear();
         line.inspect(|line| self.output.push_line(line));
+    }
+
+    fn examined_complaint(&mut self) -> Option<Incident> {
+        let mut complaint = self.complaint.take()?;
+        let output = std::mem::take(&mut complaint.output);
+        self.shard.examine(&mut complaint, output);
+        Some(complaint)
     }
 
     /// Records how a case ended, unless that needs the device checked first.
@@ -286,19 +297,14 @@ impl Run<'_, '_> {
             }
         }
         self.shard.journal.save();
-        match (self.halt, self.complaint) {
-            (Some(Halt::Incident(mut incident)), _) => {
+        match self.halt.take() {
+            Some(Halt::Incident(mut incident)) => {
                 // What a program prints as it is ended often says the most.
                 incident.output += &self.output.text();
                 Err(Halt::Incident(incident))
             }
-            (Some(halt), _) => Err(halt),
-            (None, Some(mut complaint)) => {
-                let output = std::mem::take(&mut complaint.output);
-                self.shard.examine(&mut complaint, output);
-                Err(complaint.into())
-            }
-            (None, None) => Ok(()),
+            Some(halt) => Err(halt),
+            None => self.examined_complaint().map_or(Ok(()), |complaint| Err(complaint.into())),
         }
     }
 }

@@ -142,6 +142,8 @@ struct Shard<'a> {
     evidence_bytes: usize,
     startup: Option<Duration>,
     runtime: Option<PathBuf>,
+    /// The first failure of the suite's own that its program went on from.
+    complaint: Option<Incident>,
 }
 
 impl<'a> Shard<'a> {
@@ -183,6 +185,7 @@ impl<'a> Shard<'a> {
             evidence_bytes: 0,
             startup: None,
             runtime: None,
+            complaint: None,
         }
     }
 

@@ -16,7 +16,7 @@ use crate::devices::{self, Device, Discovery};
 use crate::health::Health;
 use crate::host::{Host, Station};
 use crate::link::{Board, Link, Spool};
-use crate::shard::Supplies;
+use crate::shard::{Supplies, Warrant};
 use crate::state::State;
 use crate::worker::Worker;
 use crate::{Error, Options};
@@ -34,7 +34,8 @@ impl Agent {
     /// Locks the state directory and finds the devices. It does not call the controller yet.
     pub async fn start(options: Options, token: String) -> Result<Agent, Error> {
         spawn_blocking(move || {
-            let client = Client::new(&options.controller, &token)?;
+            let options = options.enrolled()?;
+            let client = Client::with(&options.controller, &token, &options.transport)?;
             let name = match &options.name {
                 Some(name) => name.clone(),
                 None => sysinfo::System::host_name()
@@ -106,6 +107,7 @@ impl Agent {
                     client.clone(),
                     runtime.clone(),
                     state.work(&id),
+                    Warrant::of(&options),
                 ),
                 station,
                 spool: spool.clone(),
@@ -131,7 +133,7 @@ impl Agent {
             os: Os::HOST,
             labels: options.labels,
             devices: Vec::new(),
-            publisher: None,
+            publisher: options.publisher,
             leaving: false,
         };
         let mut link = Link { client, board: board.clone(), poll };

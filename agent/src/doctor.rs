@@ -20,7 +20,7 @@ const GROUPS: &str = "add this user to the groups `render` and `video` and log i
 
 #[derive(Debug, Serialize)]
 pub struct Diagnosis {
-    devices: Vec<DeviceInfo>,
+    pub(crate) devices: Vec<DeviceInfo>,
     checks: Vec<Check>,
 }
 

@@ -13,7 +13,7 @@ use crate::client;
 pub enum Error {
     #[error("{flag}: {why}")]
     BadOption { flag: &'static str, why: String },
-    #[error("there is no token: set GFXFARM_TOKEN or pass --token-file")]
+    #[error("there is no token: set GFXFARM_TOKEN, pass --token-file or `join` a farm")]
     NoToken,
     #[error("{0}; pass --name")]
     BadHostName(InvalidName),
@@ -29,6 +29,10 @@ pub enum Error {
     NoHelper(io::Error),
     #[error(transparent)]
     Controller(#[from] client::Error),
+    #[error("did not join; answer yes, or pass --yes")]
+    NotAgreed,
+    #[error("joined, but cannot install the service ({error}); to start the agent: {by_hand}")]
+    Service { error: io::Error, by_hand: String },
     #[error("a part of the agent stopped unexpectedly: {0}")]
     Bug(#[from] tokio::task::JoinError),
 }
@@ -38,9 +42,9 @@ impl Error {
     pub fn is_bad_input(&self) -> bool {
         use Error::*;
         match self {
-            BadOption { .. } | NoToken | BadHostName(_) | Signatures(_) => true,
+            BadOption { .. } | NoToken | NotAgreed | BadHostName(_) | Signatures(_) => true,
             Controller(error) => error.is_bad_input() && error.status().is_none(),
-            NoGpu | Locked(_) | File { .. } | NoHelper(_) | Bug(_) => false,
+            NoGpu | Locked(_) | File { .. } | NoHelper(_) | Service { .. } | Bug(_) => false,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use gfxfarm_agent::{Agent, DeviceOptions, Error, Options};
+use gfxfarm_agent::{Agent, DeviceOptions, Error, Join, Options};
 use tokio_util::sync::CancellationToken;
 
 /// Runs a farm's tests on this machine's GPUs

@@ -6,17 +6,31 @@ use std::{env, fs};
 
 use bytesize::ByteSize;
 use gfxfarm_jobs::id::AgentName;
+use gfxfarm_jobs::signing::PublicKey;
 
 use crate::Error;
+use crate::client::Transport;
+use crate::join::{Enrolment, joined_state};
 
 pub(crate) const TOKEN_VARIABLE: &str = "GFXFARM_TOKEN";
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "agent_options")]
 pub struct Options {
-    /// The controller to work for
-    #[arg(long, value_name = "URL", env = "GFXFARM_URL")]
+    /// The controller to work for, unless this machine has joined a farm
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "GFXFARM_URL",
+        default_value = "",
+        hide_default_value = true
+    )]
     pub controller: String,
+    #[command(flatten)]
+    pub transport: Transport,
+    /// Run only what this public key has signed
+    #[arg(long, value_name = "KEY")]
+    pub publisher: Option<PublicKey>,
     /// A file that holds the token, in place of GFXFARM_TOKEN
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
@@ -46,9 +60,11 @@ impl Default for Options {
     fn default() -> Self {
         Options {
             controller: String::new(),
+            transport: Transport::default(),
+            publisher: None,
             token_file: None,
             name: None,
-            state: "gfxfarm-agent-state".into(),
+            state: joined_state().unwrap_or_else(|| "gfxfarm-agent-state".into()),
             labels: Vec::new(),
             pass_env: Vec::new(),
             cpu: false,
@@ -59,8 +75,11 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The token in `--token-file`, else in `GFXFARM_TOKEN`.
+    /// The token that this machine joined with, else the one in `--token-file`, else in `GFXFARM_TOKEN`.
     pub fn token(&self) -> Result<String, Error> {
+        if let Some(joined) = Enrolment::load(&self.state)? {
+            return Ok(joined.token);
+        }
         let text = match &self.token_file {
             Some(path) => {
                 fs::read_to_string(path).map_err(Error::bad_path("--token-file", path))?

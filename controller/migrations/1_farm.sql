@@ -9,7 +9,12 @@ CREATE TABLE tokens (
     id TEXT PRIMARY KEY,
     sha256 TEXT NOT NULL UNIQUE,
     role TEXT NOT NULL,
-    created_at BIGINT NOT NULL
+    owner TEXT,
+    -- The one agent that an enrolled token serves.
+    agent TEXT,
+    created_at BIGINT NOT NULL,
+    -- Set while it is an invitation that nobody has used.
+    invited_until BIGINT
 );
 
 CREATE TABLE hosts (

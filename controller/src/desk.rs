@@ -149,7 +149,7 @@ impl Clerk {
             farm.tick(now);
         }
         let orders = if farm.take_stirred() {
-            self.held_polls.retain(|_, poll| !poll.is_closed());
+            self.held_polls.retain(|agent, poll| !poll.is_closed() && farm.is_online(agent));
             farm.orders(self.held_polls.keys(), now)
         } else {
             farm.orders(&polled, now)

@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use gfxfarm_jobs::wire::PROTOCOL;
+
 use crate::policy::Refused;
 
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +37,12 @@ pub(crate) enum Cause {
     Refused(#[from] Refused),
     #[error("{0}")]
     TooBig(String),
+    #[error("{why}")]
+    TooFast { why: String, retry_seconds: u64 },
+    #[error("the controller does not know this token; it may have been revoked")]
+    UnknownToken,
+    #[error("the agent speaks protocol {0} and the controller {PROTOCOL}; upgrade the {older}", older = if *.0 < PROTOCOL { "agent" } else { "controller" })]
+    Protocol(u32),
     /// The failure of a transaction that several requests were part of.
     #[error(transparent)]
     Shared(Arc<Error>),

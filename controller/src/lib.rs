@@ -6,6 +6,7 @@ mod blobs;
 mod desk;
 mod error;
 mod intake;
+mod listener;
 mod options;
 mod policy;
 mod store;
@@ -16,7 +17,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use axum::serve::ListenerExt;
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::wire::Role;
@@ -29,6 +29,8 @@ use self::blobs::Blobs;
 use self::desk::{Clerk, Desk};
 pub use self::error::Error;
 use self::error::{Cause, Result};
+pub use self::listener::TlsOptions;
+use self::listener::{Listener, Peer};
 pub use self::options::Options;
 use self::policy::{Settings, Time};
 use self::store::Store;
@@ -43,7 +45,7 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct Controller {
     app: Arc<App>,
     clerk: Clerk,
-    listener: TcpListener,
+    listener: Listener,
     address: SocketAddr,
 }
 
@@ -52,6 +54,7 @@ struct App {
     desk: Desk,
     store: Store,
     blobs: Blobs,
+    limits: api::Limits,
     lease_time: Duration,
     listings: Cache<Digest, Arc<Listing>>,
     archives: Cache<Digest, Arc<Archive>>,
@@ -61,8 +64,17 @@ struct App {
 impl Controller {
     /// Opens the state and binds the address. The first start writes `admin.token` in the state.
     pub async fn start(options: Options) -> Result<Controller> {
-        let Options { listen, state, database, blobs, lease_time, quarantine_wait, closed_fleet } =
-            options;
+        let tls = options.tls.acceptor()?;
+        let Options {
+            listen,
+            state,
+            database,
+            blobs,
+            lease_time,
+            quarantine_wait,
+            closed_fleet,
+            ..
+        } = options;
         std::fs::create_dir_all(&state).map_err(Error::file(&state))?;
         let blobs = blobs.map_or_else(
             || Blobs::in_directory(&state.join("blobs")),
@@ -73,10 +85,16 @@ impl Controller {
             // The file comes first: a token that nobody holds would lock the operator out.
             let (secret, path) = (Store::new_secret(), state.join("admin.token"));
             write_secret(&path, &secret).map_err(Error::file(&path))?;
-            store.add_token(&secret, Role::Admin, now()).await?;
+            store.add_token(&secret, Role::Admin.into(), now()).await?;
         }
         let (listener, address) =
             bind(listen).map_err(|error| Cause::Listen { address: listen, error })?;
+        if tls.is_none() && !address.ip().is_loopback() {
+            tracing::warn!(
+                "{address} has no TLS; give --tls-cert and --tls-key, unless a proxy adds it"
+            );
+        }
+        let listener = Listener::new(listener, tls);
         let (desk, clerk) =
             Desk::new(store.clone(), Settings { lease_time, quarantine_wait, closed_fleet });
         let (listings, archives) = (Cache::new(CACHED_BLOBS), Cache::new(CACHED_BLOBS));
@@ -84,6 +102,7 @@ impl Controller {
             desk,
             store,
             blobs,
+            limits: Default::default(),
             lease_time,
             listings,
             archives,
@@ -96,15 +115,19 @@ impl Controller {
         self.address
     }
 
+    pub fn url(&self) -> String {
+        format!("{}://{}", self.listener.scheme(), self.address)
+    }
+
     pub async fn issue_token(&self, role: Role) -> Result<String> {
-        self.app.issue_token(role).await
+        self.app.store.issue_token(role.into(), now()).await
     }
 
     pub async fn serve(self, stop: CancellationToken) -> Result<()> {
         let Controller { app, clerk, listener, address } = self;
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let server = axum::serve(listener, api::router(app.clone()))
-            .with_graceful_shutdown(stop.clone().cancelled_owned());
+        let routes = api::router(app.clone()).into_make_service_with_connect_info::<Peer>();
+        let server =
+            axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
         let server = tokio::spawn(server.into_future());
         stop.run_until_cancelled(async { tokio::join!(clerk.work(), app.freeze_ended_runs()) })
             .await;
@@ -114,14 +137,6 @@ impl Controller {
             Ok(Ok(Err(error))) => Err(Cause::Listen { address, error }.into()),
             _ => Ok(()),
         }
-    }
-}
-
-impl App {
-    async fn issue_token(&self, role: Role) -> Result<String> {
-        let secret = Store::new_secret();
-        self.store.add_token(&secret, role, now()).await?;
-        Ok(secret)
     }
 }
 

@@ -4,6 +4,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::listener::TlsOptions;
+
 const SHORTEST: Duration = Duration::from_millis(100);
 /// An agent waits five minutes for the answer to a poll, which is held for a third of this.
 const LONGEST_LEASE: Duration = Duration::from_secs(600);
@@ -14,6 +16,8 @@ pub struct Options {
     /// The address to serve on
     #[arg(long, env = "GFXFARM_LISTEN", default_value_t = Options::default().listen, value_name = "ADDRESS")]
     pub listen: SocketAddr,
+    #[command(flatten)]
+    pub tls: TlsOptions,
     /// Where to keep the database, the blobs and the first admin token
     #[arg(long, env = "GFXFARM_STATE", default_value_os_t = Options::default().state, value_name = "DIR")]
     pub state: PathBuf,
@@ -38,6 +42,7 @@ impl Default for Options {
     fn default() -> Self {
         Options {
             listen: (Ipv4Addr::LOCALHOST, 7400).into(),
+            tls: TlsOptions::default(),
             state: "gfxfarm-state".into(),
             database: None,
             blobs: None,

@@ -13,6 +13,12 @@ pub enum Error {
     BadUrl(String),
     #[error("the token holds characters that no token has")]
     BadToken,
+    #[error(
+        "{0} has no TLS, so the token could be read on the way; use https://, or pass --allow-plain-http"
+    )]
+    PlainHttp(String),
+    #[error("the certificate of the controller's CA is damaged")]
+    BadCa,
     #[error("cannot reach the controller at {url}: {cause}")]
     Unreachable { url: String, cause: String },
     /// The controller's own words.
@@ -37,7 +43,7 @@ impl Error {
 
     /// Whether the mistake is in what was asked, and not in the farm or the way to it.
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Error::BadUrl(_) | Error::BadToken)
+        matches!(self, Error::BadUrl(_) | Error::BadToken | Error::PlainHttp(_) | Error::BadCa)
             || matches!(self.status(), Some(400 | 404 | 409 | 413 | 422))
     }
 

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod error;
+mod transport;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::error::Error;
+pub use self::transport::{Authority, Transport};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Longer than a controller holds a poll.
@@ -46,18 +48,19 @@ fn is_loopback(url: &Url) -> bool {
 
 impl Client {
     pub fn new(url: &str, token: &str) -> Result<Client, Error> {
+        Client::with(url, token, &Transport::default())
+    }
+
+    pub fn with(url: &str, token: &str, transport: &Transport) -> Result<Client, Error> {
         let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let parsed = parsed.ok_or_else(|| Error::BadUrl(url.to_owned()))?;
         let mut bearer = HeaderValue::from_str(&format!("Bearer {}", token.trim()))
             .map_err(|_| Error::BadToken)?;
         bearer.set_sensitive(true);
-        let mut builder = http_builder(&parsed)
+        let builder = transport
+            .secure(http_builder(&parsed), &parsed)?
             .redirect(reqwest::redirect::Policy::none())
             .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]));
-        if parsed.scheme() == "http" {
-            // Loading the system's certificates is slow, and fails where it has none.
-            builder = builder.tls_certs_only([]);
-        }
         let base = parsed.as_str().trim_end_matches('/').to_owned();
         Ok(Client {
             http: builder.build().map_err(|cause| Error::unreachable(&base, &cause))?,

@@ -7,6 +7,7 @@ mod listing;
 mod outputs;
 mod prepare;
 mod supervisor;
+mod warrant;
 
 use std::io;
 use std::path::PathBuf;
@@ -21,6 +22,7 @@ use self::incident::Incident;
 use self::prepare::Prepared;
 pub use self::prepare::Supplies;
 use self::supervisor::Roster;
+pub use self::warrant::Warrant;
 use crate::cache::FetchError;
 use crate::disk;
 use crate::environment::{self, Variables};
@@ -204,6 +206,10 @@ impl<'a> Shard<'a> {
         if roster.cases.last().is_none_or(|&last| last as usize >= listing.names.len()) {
             return Err(Setback::Other("the lease's cases are not in its listing".into()).into());
         }
+        supplies
+            .warrant
+            .iter()
+            .try_for_each(|it| it.check_cases(prepared, &listing, &roster.cases))?;
         self.outputs = &suite.outputs;
         for launch in kind.launches(context, &listing, &roster.cases).map_err(Halt::suite)? {
             if let Some(setback) = self.setback() {

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::Setback;
+use super::{Setback, Warrant};
 use crate::cache::{Cache, FetchError, Held};
 use crate::client::Client;
 use crate::disk;
@@ -25,6 +25,7 @@ pub struct Supplies {
     client: Client,
     runtime: Handle,
     pub directory: PathBuf,
+    pub warrant: Option<Warrant>,
     job: Option<(Digest, Arc<JobSource>)>,
     listing: Option<(Digest, Arc<Listing>)>,
 }
@@ -37,8 +38,14 @@ pub struct Prepared {
 }
 
 impl Supplies {
-    pub fn new(cache: Arc<Cache>, client: Client, runtime: Handle, directory: PathBuf) -> Self {
-        Supplies { cache, client, runtime, directory, job: None, listing: None }
+    pub fn new(
+        cache: Arc<Cache>,
+        client: Client,
+        runtime: Handle,
+        directory: PathBuf,
+        warrant: Option<Warrant>,
+    ) -> Self {
+        Supplies { cache, client, runtime, directory, warrant, job: None, listing: None }
     }
 
     /// Frees the memory of the last listing, and tells whether there was one.
@@ -64,10 +71,14 @@ impl Supplies {
         station: &Station,
         stop: &CancellationToken,
     ) -> Result<Prepared, Setback> {
+        self.warrant.iter().try_for_each(|it| it.check_signatures(lease))?;
         let last = self.job.take();
         let source =
             self.packed(last, lease.job, stop).map_err(|it| Setback::fetch("the job", it))?;
         self.job = Some((lease.job, Arc::clone(&source)));
+        self.warrant
+            .iter()
+            .try_for_each(|it| it.check_choice(&source, lease, &station.device.info))?;
         let fetch = |what: &str, tree: &Option<Tree>| {
             let held = tree.as_ref().map(|tree| self.cache.fetch(tree, stop)).transpose();
             held.map_err(|error| Setback::fetch(what, error))

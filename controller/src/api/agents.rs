@@ -4,16 +4,14 @@ use std::collections::BTreeSet;
 
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use gfxfarm_jobs::id::DeviceName;
 use gfxfarm_jobs::target::Arch;
-use gfxfarm_jobs::wire::{PROTOCOL, Poll, Progress, Receipt};
+use gfxfarm_jobs::wire::{Orders, PROTOCOL, Poll, Progress, Receipt};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::Shared;
-use super::refusal::refuse;
 use crate::error::{Cause, Result};
 use crate::policy::Refused;
 use crate::store::Token;
@@ -22,7 +20,7 @@ use crate::store::Token;
 const MAX_POLL_BYTES: usize = 256 << 10;
 const MAX_DEVICES: usize = 128;
 
-/// What every version's poll has.
+/// What every version's poll and enrolment has.
 #[derive(Deserialize)]
 struct Greeting {
     protocol: u32,
@@ -32,24 +30,32 @@ pub async fn poll(
     State(app): Shared,
     Extension(token): Extension<Token>,
     body: Bytes,
-) -> Result<Response> {
+) -> Result<Json<Orders>> {
     if body.len() > MAX_POLL_BYTES {
         return Err(Cause::TooBig(format!("a poll may hold at most {MAX_POLL_BYTES} bytes")).into());
     }
-    let invalid =
-        |why: serde_json::Error| Refused::Invalid(format!("the poll cannot be read: {why}"));
-    let Greeting { protocol } = serde_json::from_slice(&body).map_err(invalid)?;
-    if protocol != PROTOCOL {
-        let older = if protocol < PROTOCOL { "agent" } else { "controller" };
-        let why = format!(
-            "the agent speaks protocol {protocol} and the controller {PROTOCOL}; upgrade the {older}"
-        );
-        return Ok(refuse(StatusCode::UPGRADE_REQUIRED, why));
-    }
-    let poll: Poll = serde_json::from_slice(&body).map_err(invalid)?;
+    let poll: Poll = read_versioned(&body)?;
     drop(body);
     check(&poll).map_err(Refused::Invalid)?;
-    Ok(Json(app.desk.poll(token.caller(), poll, app.lease_time / 3).await?).into_response())
+    if let Some(own) = token.agent.as_ref().filter(|own| **own != poll.agent) {
+        return Err(Refused::Forbidden(format!("this token is for the agent {own} alone")).into());
+    }
+    let orders = app.desk.poll(token.caller(), poll, app.lease_time / 3).await?;
+    // It may have been revoked while the poll was held.
+    if app.store.has_token(&token.id).await? {
+        Ok(Json(orders))
+    } else {
+        Err(Cause::UnknownToken.into())
+    }
+}
+
+/// Looks at the protocol first, since another version's request may have any other shape.
+pub fn read_versioned<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    let invalid = |why| Refused::Invalid(format!("the request cannot be read: {why}"));
+    match serde_json::from_slice(body).map_err(invalid)? {
+        Greeting { protocol: PROTOCOL } => Ok(serde_json::from_slice(body).map_err(invalid)?),
+        Greeting { protocol } => Err(Cause::Protocol(protocol).into()),
+    }
 }
 
 fn check(poll: &Poll) -> Result<(), String> {

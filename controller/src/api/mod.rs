@@ -2,15 +2,17 @@
 
 mod agents;
 mod blobs;
+mod limits;
 mod metrics;
 mod operators;
 mod refusal;
 mod runs;
+mod tokens;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::{Next, from_fn_with_state, map_response};
@@ -18,9 +20,11 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post, put};
 use gfxfarm_jobs::wire::{MAX_REQUEST_BYTES, Role};
 
+pub use self::limits::Limits;
 use self::refusal::refuse;
 use crate::App;
-use crate::error::Result;
+use crate::error::{Cause, Result};
+use crate::listener::Peer;
 
 const ADMINS: &[Role] = &[Role::Admin];
 const SUBMITTERS: &[Role] = &[Role::Admin, Role::Submit];
@@ -52,7 +56,10 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/runs/{run}/retry", only(SUBMITTERS, post(runs::retry)))
         .route("/v1/devices", only(READERS, get(operators::devices)))
         .route("/v1/devices/{agent}/{id}/{action}", only(ADMINS, post(operators::act_on_device)))
-        .route("/v1/tokens", only(ADMINS, post(operators::create_token)))
+        .route("/v1/tokens", only(ADMINS, get(tokens::list).post(tokens::create)))
+        .route("/v1/tokens/{id}/revoke", only(ADMINS, post(tokens::revoke)))
+        .route("/v1/invitations", only(ADMINS, post(tokens::invite)))
+        .route("/v1/enrol", post(tokens::enrol))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(map_response(refusal::as_json))
         .with_state(app.clone())
@@ -61,6 +68,7 @@ pub fn router(app: Arc<App>) -> Router {
 /// Leaves the [`Token`](crate::store::Token) in the request for its handler.
 async fn authorize(
     State((app, roles)): State<(Arc<App>, &'static [Role])>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
@@ -71,7 +79,10 @@ async fn authorize(
         return Ok(refuse(StatusCode::UNAUTHORIZED, "this needs a token; set GFXFARM_TOKEN"));
     };
     Ok(match app.store.token(secret).await? {
-        None => refuse(StatusCode::UNAUTHORIZED, "the controller does not know this token"),
+        None => {
+            app.limits.bad_token(peer)?;
+            return Err(Cause::UnknownToken.into());
+        }
         Some(token) if !roles.contains(&token.role) => {
             let allowed = gfxfarm_jobs::text::list(roles);
             refuse(
@@ -80,6 +91,7 @@ async fn authorize(
             )
         }
         Some(token) => {
+            app.limits.request(&token, request.body())?;
             request.extensions_mut().insert(token);
             next.run(request).await.into_response()
         }

@@ -1,9 +1,9 @@
-//! The fleet, tokens and the controller's own health.
+//! The fleet and the controller's own health.
 
 use axum::Json;
 use axum::extract::{Path, State};
 use gfxfarm_jobs::id::{AgentName, DeviceName};
-use gfxfarm_jobs::wire::{DeviceSummary, IssuedToken, NewToken};
+use gfxfarm_jobs::wire::DeviceSummary;
 
 use super::Shared;
 use crate::error::Result;
@@ -24,11 +24,4 @@ pub async fn act_on_device(
 ) -> Result<Json<DeviceSummary>> {
     let name = DeviceName { agent, id };
     Ok(Json(app.desk.call(move |farm, now| farm.act_on(&name, action, now)).await??))
-}
-
-pub async fn create_token(
-    State(app): Shared,
-    Json(NewToken { role, .. }): Json<NewToken>,
-) -> Result<Json<IssuedToken>> {
-    Ok(Json(IssuedToken { token: app.issue_token(role).await? }))
 }

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use axum::response::{IntoResponse, Response};
 use gfxfarm_jobs::wire::Refusal;
 
@@ -23,6 +23,12 @@ impl IntoResponse for Error {
             Cause::Refused(Refused::Unknown(_)) => StatusCode::NOT_FOUND,
             Cause::Refused(Refused::Conflict(_)) => StatusCode::CONFLICT,
             Cause::TooBig(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Cause::UnknownToken => StatusCode::UNAUTHORIZED,
+            Cause::Protocol(_) => StatusCode::UPGRADE_REQUIRED,
+            Cause::TooFast { why, retry_seconds } => {
+                let refusal = refuse(StatusCode::TOO_MANY_REQUESTS, why);
+                return ([(RETRY_AFTER, retry_seconds.to_string())], refusal).into_response();
+            }
             _ if self.is_disk_full() => StatusCode::INSUFFICIENT_STORAGE,
             Cause::Shared(_) | Cause::Stopped => StatusCode::SERVICE_UNAVAILABLE,
             _ => {

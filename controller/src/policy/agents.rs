@@ -1,6 +1,7 @@
 //! What agents do to the farm: they poll, take orders and report.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use gfxfarm_jobs::blob::{Digest, Tree};
@@ -108,6 +109,26 @@ impl Farm {
             });
             self.settle(&id, now);
         }
+    }
+
+    /// Sends away the agents that hold a revoked token. A lab's devices stay, offline, so that
+    /// changing its token loses no target.
+    pub fn expel(&mut self, token: &str, now: Time) {
+        let holders = self.fleet.hosts().filter(|(_, host)| host.caller.token == token);
+        let agents = BTreeSet::from_iter(holders.map(|(name, _)| name.clone()));
+        for agent in &agents {
+            self.fleet.edit(agent, |host| {
+                host.go_offline(now);
+                host.devices.retain(|_, _| host.caller.volunteer.is_none());
+            });
+        }
+        let reason = "its agent's token was revoked";
+        self.take_back(|device| agents.contains(&device.agent), reason, now);
+        self.stirred = true;
+    }
+
+    pub fn is_online(&self, agent: &AgentName) -> bool {
+        self.fleet.host(agent).is_some_and(|host| host.online)
     }
 
     /// Whether the caller is the agent of this name.

@@ -18,7 +18,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AnyPool, Executor, SqlSafeStr};
 
 pub use self::farm::Revision;
-pub use self::tokens::Token;
+pub use self::tokens::{Terms, Token};
 use crate::error::{Cause, Error, Result};
 
 /// A released migration is never edited: its checksum is in every database that it has run on.

@@ -1,12 +1,15 @@
 //! Tokens. Only their hashes are kept, and a fast hash will do for 256 random bits.
+//!
+//! An invitation is a token that opens nothing until its secret has been exchanged for another.
 
 use gfxfarm_jobs::blob::Digest;
-use gfxfarm_jobs::wire::Role;
+use gfxfarm_jobs::id::{AgentName, OwnerName};
+use gfxfarm_jobs::wire::{Role, TokenSummary};
 use sqlx::{query, query_as, query_scalar};
 
 use super::{Store, parse};
 use crate::error::Result;
-use crate::policy::{Caller, Time};
+use crate::policy::{Caller, Refused, Time};
 
 /// Lets secret scanners and people tell what a leaked token is.
 const PREFIX: &str = "gfxfarm_";
@@ -15,14 +18,37 @@ const PREFIX: &str = "gfxfarm_";
 pub struct Token {
     pub id: String,
     pub role: Role,
+    pub owner: Option<OwnerName>,
+    /// The only name that it may poll under.
+    pub agent: Option<AgentName>,
+}
+
+/// What a new token is for.
+pub struct Terms {
+    pub role: Role,
+    pub owner: Option<OwnerName>,
+    pub invited_until: Option<Time>,
+}
+
+type Row = (String, String, Option<String>, Option<String>, i64, Option<i64>);
+
+macro_rules! columns {
+    () => {
+        "id, role, owner, agent, created_at, invited_until"
+    };
 }
 
 impl Token {
+    /// A volunteer's token that names no owner stands for an owner of its own.
     pub fn caller(&self) -> Caller {
-        Caller {
-            token: self.id.clone(),
-            volunteer: (self.role == Role::Volunteer).then(|| self.id.clone()),
-        }
+        let owner = || self.owner.as_ref().map_or_else(|| self.id.clone(), ToString::to_string);
+        Caller { token: self.id.clone(), volunteer: (self.role == Role::Volunteer).then(owner) }
+    }
+}
+
+impl From<Role> for Terms {
+    fn from(role: Role) -> Terms {
+        Terms { role, owner: None, invited_until: None }
     }
 }
 
@@ -31,23 +57,90 @@ impl Store {
         format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()))
     }
 
-    pub async fn add_token(&self, secret: &str, role: Role, now: Time) -> Result<()> {
-        let hash = Digest::of(secret.as_bytes()).hex();
-        query("INSERT INTO tokens (id, sha256, role, created_at) VALUES ($1, $2, $3, $4)")
-            .bind(&hash[..12])
-            .bind(&hash)
-            .bind(role.to_string())
-            .bind(now.0 as i64)
-            .execute(&self.pool)
-            .await?;
+    pub async fn issue_token(&self, terms: Terms, now: Time) -> Result<String> {
+        let secret = Store::new_secret();
+        self.add_token(&secret, terms, now).await?;
+        Ok(secret)
+    }
+
+    pub async fn add_token(&self, secret: &str, terms: Terms, now: Time) -> Result<()> {
+        let hash = hash(secret);
+        query(
+            "INSERT INTO tokens (id, sha256, role, owner, created_at, invited_until)
+             VALUES ($1, $2, $3, $4, $5, $6)",
+        )
+        .bind(&hash[..12])
+        .bind(&hash)
+        .bind(terms.role.to_string())
+        .bind(terms.owner.map(|owner| owner.to_string()))
+        .bind(now.0 as i64)
+        .bind(terms.invited_until.map(|until| until.0 as i64))
+        .execute(&self.pool)
+        .await?;
         Ok(())
     }
 
     pub async fn token(&self, secret: &str) -> Result<Option<Token>> {
-        let row = query_as("SELECT id, role FROM tokens WHERE sha256 = $1")
-            .bind(Digest::of(secret.as_bytes()).hex());
-        let row: Option<(String, String)> = row.fetch_optional(&self.pool).await?;
-        row.map(|(id, role)| Ok(Token { id, role: parse(&role)? })).transpose()
+        let found = self.find_token(secret).await?.filter(|it| it.invited_until.is_none());
+        Ok(found.map(|TokenSummary { id, role, owner, agent, .. }| Token {
+            id,
+            role,
+            owner,
+            agent,
+        }))
+    }
+
+    pub async fn has_token(&self, id: &str) -> Result<bool> {
+        let row = query("SELECT id FROM tokens WHERE id = $1").bind(id);
+        Ok(row.fetch_optional(&self.pool).await?.is_some())
+    }
+
+    async fn find_token(&self, secret: &str) -> Result<Option<TokenSummary>> {
+        let row = query_as(concat!("SELECT ", columns!(), " FROM tokens WHERE sha256 = $1"));
+        row.bind(hash(secret)).fetch_optional(&self.pool).await?.map(summary).transpose()
+    }
+
+    pub async fn tokens(&self) -> Result<Vec<TokenSummary>> {
+        let rows = query_as(concat!("SELECT ", columns!(), " FROM tokens ORDER BY created_at, id"));
+        rows.fetch_all(&self.pool).await?.into_iter().map(summary).collect()
+    }
+
+    /// Makes `secret` the invitation's token, and names the one agent that may use it.
+    pub async fn redeem(&self, invitation: &str, secret: &str, now: Time) -> Result<AgentName> {
+        let refuse = |why| Refused::Forbidden(format!("the invitation {why}; ask for a new one"));
+        let spent = || refuse("has been used or withdrawn");
+        let Some(TokenSummary { id, owner: Some(owner), invited_until: Some(until), .. }) =
+            self.find_token(invitation).await?
+        else {
+            return Err(spent().into());
+        };
+        if now > Time(until) {
+            return Err(refuse("has expired").into());
+        }
+        let agent = format!("{owner:.55}-{id:.8}");
+        let swap =
+            "UPDATE tokens SET sha256 = $1, agent = $2, invited_until = NULL WHERE sha256 = $3";
+        let swap = query(swap).bind(hash(secret)).bind(&agent).bind(hash(invitation));
+        match swap.execute(&self.pool).await?.rows_affected() {
+            0 => Err(spent().into()),
+            _ => parse(&agent),
+        }
+    }
+
+    pub async fn revoke_token(&self, id: &str) -> Result<TokenSummary> {
+        let row = query_as(concat!(
+            "DELETE FROM tokens WHERE id = $1 AND (role <> 'admin'
+                 OR EXISTS (SELECT 1 FROM tokens WHERE role = 'admin' AND id <> $1)) RETURNING ",
+            columns!()
+        ));
+        if let Some(row) = row.bind(id).fetch_all(&self.pool).await?.pop() {
+            return summary(row);
+        }
+        let refusal = match self.has_token(id).await? {
+            true => Refused::Conflict("that is the last admin token; create another first".into()),
+            false => Refused::Unknown("no token has that id; `token list` shows them".into()),
+        };
+        Err(refusal.into())
     }
 
     pub async fn has_admin(&self) -> Result<bool> {
@@ -56,4 +149,19 @@ impl Store {
             .await?;
         Ok(admins > 0)
     }
+}
+
+fn hash(secret: &str) -> String {
+    Digest::of(secret.as_bytes()).hex()
+}
+
+fn summary((id, role, owner, agent, created_at, invited_until): Row) -> Result<TokenSummary> {
+    Ok(TokenSummary {
+        id,
+        role: parse(&role)?,
+        owner: owner.as_deref().map(parse).transpose()?,
+        agent: agent.as_deref().map(parse).transpose()?,
+        created_at: created_at as u64,
+        invited_until: invited_until.map(|until| until as u64),
+    })
 }

@@ -1,5 +1,6 @@
 //! Job files. The submitter, the controller and each agent all parse the same text.
 
+mod choice;
 mod files;
 mod limits;
 mod suite;

@@ -9,7 +9,7 @@ pub(crate) mod gtest;
 mod launch;
 pub mod native;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
@@ -39,6 +39,20 @@ pub trait Kind: Send + Sync {
         listing: &Listing,
         cases: &[CaseIndex],
     ) -> Result<Vec<Launch>, SuiteError>;
+
+    /// The first of these names that the settings do not make a case. A kind that must ask a
+    /// program for its listing has to tell some other way.
+    fn stranger<'a>(
+        &self,
+        context: &Context,
+        names: &[&'a str],
+    ) -> Result<Option<&'a str>, SuiteError> {
+        let own = match self.list(context)? {
+            Lister::Known(listing) => HashSet::from_iter(listing.names),
+            Lister::Ask(_) => HashSet::<String>::new(),
+        };
+        Ok(names.iter().copied().find(|&name| !own.contains(name)))
+    }
 
     /// Narrows a command from [`Kind::launches`] to one of its cases, for a person to run
     /// elsewhere. Reads no file.

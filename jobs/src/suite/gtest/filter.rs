@@ -45,6 +45,16 @@ impl Filter {
         Ok(self)
     }
 
+    /// A test of whether the filter selects a name.
+    pub fn matcher(&self) -> impl Fn(&str) -> bool {
+        let [positive, negative] = [&self.positive, &self.negative]
+            .map(|patterns| Vec::from_iter(patterns.iter().map(|pattern| WildMatch::new(pattern))));
+        move |name| {
+            let is_among = |patterns: &[WildMatch]| patterns.iter().any(|it| it.matches(name));
+            (positive.is_empty() || is_among(&positive)) && !is_among(&negative)
+        }
+    }
+
     /// A test of whether the positive patterns select everything that another pattern does. That
     /// one has no `*` but at its end.
     pub fn includer(&self) -> impl Fn(&str) -> bool {

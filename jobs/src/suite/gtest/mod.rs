@@ -161,6 +161,24 @@ impl Kind for Gtest {
         Ok(launches)
     }
 
+    /// A name only ever becomes part of a filter, so one that the job's filter passes is harmless.
+    fn stranger<'a>(
+        &self,
+        context: &Context,
+        names: &[&'a str],
+    ) -> Result<Option<&'a str>, SuiteError> {
+        let programs = self.programs(context)?;
+        let filters = Vec::from_iter(
+            programs.iter().map(|(entry, it)| (entry.as_deref(), it.filter.matcher())),
+        );
+        let is_selected = |case: &str| {
+            let mut own =
+                filters.iter().filter(|(entry, _)| entry.is_none() || *entry == name::entry(case));
+            own.any(|(_, passes)| passes(name::of_test(case)))
+        };
+        Ok(names.iter().copied().find(|case| !is_selected(case)))
+    }
+
     fn narrow(&self, command: Command, case: &str) -> Command {
         program::narrow(command, name::of_test(case))
     }

@@ -1,0 +1,82 @@
+//! Installs the agent as a systemd service of the user who joins.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use tempfile::NamedTempFile;
+
+const UNIT: &str = "gfxfarm-agent.service";
+/// A service does not inherit the shell's environment, and without these may find no way out.
+const KEPT_VARIABLES: [&str; 5] =
+    ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "ROCM_PATH"];
+
+pub const IS_AVAILABLE: bool = cfg!(target_os = "linux");
+
+/// Starts `command` now and at each login, and says how to undo that.
+pub fn install(command: &[String]) -> io::Result<String> {
+    let config = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    let config = config.or_else(|| Some(env::home_dir()?.join(".config")));
+    let units = config.ok_or_else(|| io::Error::other("HOME is not set"))?.join("systemd/user");
+    fs::create_dir_all(&units)?;
+    // For its owner alone, since a proxy's URL can hold a password.
+    let mut draft = NamedTempFile::new_in(&units)?;
+    draft.write_all(unit(command, &env::current_dir()?.to_string_lossy()).as_bytes())?;
+    draft.persist(units.join(UNIT))?;
+    systemctl(&["daemon-reload"])?;
+    systemctl(&["enable", "--now", UNIT])?;
+    Ok(format!(
+        "The service runs whenever you are logged in; `loginctl enable-linger` keeps it running.\n\
+         `systemctl --user disable --now {UNIT}` ends it."
+    ))
+}
+
+fn unit(command: &[String], directory: &str) -> String {
+    let names = KEPT_VARIABLES.iter().flat_map(|&name| [name.to_owned(), name.to_lowercase()]);
+    let set = names.filter_map(|name| Some(format!("{name}={}", env::var(&name).ok()?)));
+    let environment: String = set.map(|it| format!("Environment={}\n", quoted(&it))).collect();
+    let words = Vec::from_iter(command.iter().map(|word| quoted(word).replace('$', "$$")));
+    format!(
+        "[Unit]\nDescription=gfxfarm agent\n\n\
+         [Service]\nExecStart={}\nWorkingDirectory=-{}\n{environment}\
+         KillMode=mixed\nRestart=on-failure\nRestartSec=5min\n\n\
+         [Install]\nWantedBy=default.target\n",
+        words.join(" "),
+        directory.replace('%', "%%").replace(char::is_control, "?"),
+    )
+}
+
+/// One word, as systemd.syntax(7) wants it.
+fn quoted(word: &str) -> String {
+    let escaped = word.chars().map(|c| match c {
+        '\\' | '"' => format!("\\{c}"),
+        '%' => "%%".to_owned(),
+        c if c.is_ascii_control() => format!("\\x{:02x}", c as u8),
+        c => c.to_string(),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
+
+fn systemctl(arguments: &[&str]) -> io::Result<()> {
+    let failed =
+        |why: &str| io::Error::other(format!("systemctl {}: {}", arguments[0], why.trim()));
+    let output = Command::new("systemctl").arg("--user").args(arguments).output();
+    let output = output.map_err(|why| failed(&why.to_string()))?;
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(failed(&String::from_utf8_lossy(&output.stderr)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_argument_stays_one_literal_word() {
+        let command = ["/my bin/agent", "--probe", "echo \"$X\" 5%\nUser=root"].map(String::from);
+        let unit = super::unit(&command, "/home");
+        let expected = r#"ExecStart="/my bin/agent" "--probe" "echo \"$$X\" 5%%\x0aUser=root""#;
+        assert!(unit.lines().any(|line| line == expected), "{unit}");
+    }
+}

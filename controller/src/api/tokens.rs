@@ -1,0 +1,69 @@
+//! Making and revoking tokens, and enrolling volunteers.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{ConnectInfo, Path, Request, State};
+use gfxfarm_jobs::wire::{
+    Enrol, Enrolled, IssuedToken, NewInvitation, NewToken, Role, TokenSummary,
+};
+
+use super::Shared;
+use super::agents::read_versioned;
+use crate::error::{Cause, Result};
+use crate::listener::Peer;
+use crate::now;
+use crate::policy::Refused;
+use crate::store::{Store, Terms};
+
+const LONGEST_INVITATION: Duration = Duration::from_secs(90 * 24 * 3600);
+/// Anyone may send one.
+const MAX_ENROL_BYTES: usize = 4096;
+
+pub async fn create(
+    State(app): Shared,
+    Json(NewToken { role, owner }): Json<NewToken>,
+) -> Result<Json<IssuedToken>> {
+    let token = app.store.issue_token(Terms { role, owner, invited_until: None }, now()).await?;
+    Ok(Json(IssuedToken { token }))
+}
+
+pub async fn list(State(app): Shared) -> Result<Json<Vec<TokenSummary>>> {
+    app.store.tokens().await.map(Json)
+}
+
+pub async fn revoke(State(app): Shared, Path(id): Path<String>) -> Result<Json<TokenSummary>> {
+    let revoked = app.store.revoke_token(&id).await?;
+    app.desk.call(move |farm, now| farm.expel(&id, now)).await?;
+    Ok(Json(revoked))
+}
+
+/// The token that this gives is good for enrolling, once, and for nothing else.
+pub async fn invite(
+    State(app): Shared,
+    Json(NewInvitation { owner, valid_seconds }): Json<NewInvitation>,
+) -> Result<Json<IssuedToken>> {
+    let (valid, now) = (Duration::from_secs(valid_seconds), now());
+    if valid.is_zero() || valid > LONGEST_INVITATION {
+        return Err(Refused::Invalid("an invitation lasts from a second to 90 days".into()).into());
+    }
+    let terms =
+        Terms { role: Role::Volunteer, owner: Some(owner), invited_until: Some(now + valid) };
+    Ok(Json(IssuedToken { token: app.store.issue_token(terms, now).await? }))
+}
+
+pub async fn enrol(
+    State(app): Shared,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    request: Request,
+) -> Result<Json<Enrolled>> {
+    app.limits.enrolment(peer)?;
+    let body = axum::body::to_bytes(request.into_body(), MAX_ENROL_BYTES).await;
+    let too_big =
+        |_| Cause::TooBig(format!("an enrolment may hold at most {MAX_ENROL_BYTES} bytes"));
+    let Enrol { invitation, .. } = read_versioned(&body.map_err(too_big)?)?;
+    let token = Store::new_secret();
+    let agent = app.store.redeem(&invitation, &token, now()).await?;
+    tracing::info!("{agent} has joined");
+    Ok(Json(Enrolled { token, agent }))
+}

@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use gfxfarm_agent::client::Client;
+use gfxfarm_agent::client::{Client, Transport};
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::{CaseReport, Report};
+use gfxfarm_jobs::signing::SecretKey;
 use gfxfarm_jobs::wire::{CaseQuery, Evidence, EvidenceRef, RunSummary, ShardSummary};
 
 use crate::exit::{Failure, Result};
@@ -25,17 +26,22 @@ pub struct Service {
     /// A file that holds the token, in place of GFXFARM_TOKEN
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub transport: Transport,
 }
 
 impl Service {
     pub fn connect(&self) -> Result<Farm> {
-        let client = Client::new(&self.controller, &token(self.token_file.as_deref())?)?;
+        let token = token(self.token_file.as_deref())?;
+        let client = Client::with(&self.controller, &token, &self.transport)?;
         let mut flags = String::new();
         if std::env::var("GFXFARM_URL").as_deref().unwrap_or(DEFAULT_URL) != self.controller {
             flags += &format!(" --controller {}", quoted(&self.controller));
         }
         flags.extend(self.token_file.iter().map(|file| path_flag("--token-file", file)));
-        Ok(Farm { client, flags: Some(flags) })
+        flags.extend(self.transport.ca.iter().map(|ca| path_flag("--ca", ca.file())));
+        flags.extend(self.transport.allow_plain_http.then_some(" --allow-plain-http"));
+        Ok(Farm { client, key: None, flags: Some(flags) })
     }
 }
 
@@ -81,6 +87,8 @@ impl Connection {
 
 pub struct Farm {
     pub client: Client,
+    /// Signs the jobs and builds that are sent.
+    pub key: Option<SecretKey>,
     /// What a later command needs to reach this farm; `None` if the farm will be gone by then.
     pub flags: Option<String>,
 }

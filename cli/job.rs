@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use gfxfarm_jobs::blob::{self, Tree};
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Files, Job, JobSource, MAX_BYTES, TargetEntry};
+use gfxfarm_jobs::signing::Subject;
 use gfxfarm_jobs::wire::{RunSummary, Submission, SubmittedBuild};
 
 use crate::builds::{self, Build, Source};
@@ -150,8 +151,10 @@ impl Parcel {
                 }
             });
         }
-        let run: RunSummary =
-            farm.client.post("/v1/runs", &Submission { job, builds, signature: None }).await?;
+        let run: RunSummary = farm
+            .client
+            .post("/v1/runs", &Submission { job, builds, signature: farm.sign(Subject::Job(job))? })
+            .await?;
         Ok(run.run)
     }
 

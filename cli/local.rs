@@ -75,7 +75,7 @@ impl LocalFarm {
         let url = format!("http://{}", controller.address());
         let client = Client::new(&url, &controller.issue_token(Role::Admin).await?)?;
         let mut local = LocalFarm {
-            farm: Farm { client, flags: Some(path_flag("--state", state)) },
+            farm: Farm { client, key: None, flags: Some(path_flag("--state", state)) },
             state: state.to_owned(),
             lab_token: controller.issue_token(Role::Lab).await?,
             agents: Tasks::default(),

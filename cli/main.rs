@@ -10,6 +10,7 @@ mod job;
 mod local;
 mod output;
 mod report;
+mod signing;
 mod watch;
 
 use std::process::ExitCode;

@@ -6,9 +6,12 @@ use clap::Parser;
 use gfxfarm_agent::{Agent, DeviceOptions, Error, Join, Options};
 use tokio_util::sync::CancellationToken;
 
+const COMMANDS: &str = "`gfxfarm-agent doctor` checks whether this machine is ready.\n\
+                        `gfxfarm-agent join INVITATION` lends it to a farm.";
+
 /// Runs a farm's tests on this machine's GPUs
 #[derive(Parser)]
-#[command(version, after_help = "`gfxfarm-agent doctor` checks whether this machine is ready.")]
+#[command(version, after_help = COMMANDS)]
 struct Serve {
     #[command(flatten)]
     options: Options,
@@ -22,11 +25,20 @@ struct Doctor {
     options: DeviceOptions,
 }
 
+/// Lends this machine to a farm that has invited you
+#[derive(Parser)]
+#[command(bin_name = "gfxfarm-agent join")]
+struct Joining {
+    #[command(flatten)]
+    join: Join,
+}
+
 fn main() -> ExitCode {
     let words = || std::env::args_os().skip(1);
     let result = match words().next().as_ref().and_then(|word| word.to_str()) {
         Some("internal") => return gfxfarm_agent::internal(words().skip(1).collect()),
         Some("doctor") => doctor(Doctor::parse_from(words()).options),
+        Some("join") => join(Joining::parse_from(words()).join),
         _ => serve(Serve::parse().options),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
@@ -38,6 +50,11 @@ fn main() -> ExitCode {
 async fn doctor(options: DeviceOptions) -> Result<(), Error> {
     print!("{}", gfxfarm_agent::doctor(&options).await?);
     Ok(())
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn join(join: Join) -> Result<(), Error> {
+    join.run(None).await
 }
 
 #[tokio::main(worker_threads = 2)]

@@ -12,6 +12,7 @@ use gfxfarm_agent::client::http_builder;
 use gfxfarm_jobs::archive::{self, Limits};
 use gfxfarm_jobs::blob::{self, Blob, Digest, Tree};
 use gfxfarm_jobs::inspect::Inventory;
+use gfxfarm_jobs::signing::Subject;
 use gfxfarm_jobs::text::with_causes;
 use gfxfarm_jobs::wire::SubmittedBuild;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -65,7 +66,8 @@ impl Build {
         for archive in &self.archives {
             archives.push(archive.upload(farm).await?);
         }
-        Ok(SubmittedBuild { tree: Tree { archives }, inventory, signature: None })
+        let tree = Tree { archives };
+        Ok(SubmittedBuild { signature: farm.sign(Subject::Build(&tree))?, tree, inventory })
     }
 
     async fn unpack(&self) -> Result<Unpacked> {

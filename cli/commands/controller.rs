@@ -16,7 +16,7 @@ impl Serve {
     pub async fn run(self) -> Result {
         let stop = interrupt::token()?;
         let controller = Controller::start(self.options).await?;
-        say(format_args!("Listening on http://{}", controller.address()))?;
+        say(format_args!("Listening on {}", controller.url()))?;
         controller.serve(stop).await?;
         Ok(Exit::Success)
     }

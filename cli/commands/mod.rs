@@ -9,6 +9,9 @@ mod devices;
 mod doctor;
 mod fetch;
 mod inspect;
+mod invite;
+mod join;
+mod key;
 mod logs;
 mod report;
 mod repro;
@@ -55,6 +58,13 @@ pub enum Command {
     /// Manage a farm's tokens
     #[command(subcommand)]
     Token(token::Token),
+    /// Make a publisher's key, which signs what volunteers run
+    #[command(subcommand)]
+    Key(key::Key),
+    /// Print a single-use invitation for a volunteer's machine
+    Invite(invite::Invite),
+    /// Lend this machine to a farm that has invited you
+    Join(join::Join),
     /// Show this machine's devices, which detectors work, and how to mend each gap
     Doctor(doctor::Doctor),
     /// Name the fault that a kernel or test log shows
@@ -85,6 +95,9 @@ impl Command {
             Command::Controller(command) => command.run().await,
             Command::Agent(command) => command.run().await,
             Command::Token(command) => command.run().await,
+            Command::Key(command) => command.run(),
+            Command::Invite(command) => command.run().await,
+            Command::Join(command) => command.run().await,
             Command::Doctor(command) => command.run().await,
             Command::Triage(command) => command.run(),
             Command::Db(command) => command.run().await,

@@ -3,10 +3,11 @@
 use gfxfarm_jobs::id::RunId;
 
 use crate::exit::{Exit, Failure, Result};
-use crate::farm::{Farm, Service};
+use crate::farm::Farm;
 use crate::job::JobArgs;
 use crate::output::{Stream, note, say};
 use crate::report::ReportFlags;
+use crate::signing::SigningService;
 use crate::{interrupt, watch};
 
 #[derive(clap::Args)]
@@ -16,7 +17,7 @@ pub struct Submit {
     #[command(flatten)]
     waiting: Waiting,
     #[command(flatten)]
-    service: Service,
+    service: SigningService,
 }
 
 impl Submit {

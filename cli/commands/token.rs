@@ -1,18 +1,39 @@
 //! `gfxfarm token`.
 
-use gfxfarm_jobs::wire::{IssuedToken, NewToken, Role};
+use std::time::{Duration, SystemTime};
+
+use gfxfarm_jobs::id::OwnerName;
+use gfxfarm_jobs::wire::{IssuedToken, NewToken, Role, TokenSummary};
 
 use crate::exit::{Exit, Result};
 use crate::farm::Service;
-use crate::output::say;
+use crate::output::{JsonFlag, say, table};
 
 #[derive(clap::Subcommand)]
 pub enum Token {
     /// Print a new token, which the controller cannot show again
     Create {
-        /// admin, submit, read, lab (an agent of yours) or volunteer (someone else's)
+        /// admin, submit, read, lab (an agent of yours) or volunteer (someone else's; see `invite`)
         #[arg(long)]
         role: Role,
+        /// Who will hold it
+        #[arg(long, value_name = "NAME")]
+        owner: Option<OwnerName>,
+        #[command(flatten)]
+        service: Service,
+    },
+    /// List the tokens and the unused invitations
+    List {
+        #[command(flatten)]
+        json: JsonFlag,
+        #[command(flatten)]
+        service: Service,
+    },
+    /// Lock out whoever holds a token, or withdraw an invitation
+    Revoke {
+        /// As `token list` shows it
+        #[arg(value_parser = id)]
+        id: String,
         #[command(flatten)]
         service: Service,
     },
@@ -20,11 +41,48 @@ pub enum Token {
 
 impl Token {
     pub async fn run(self) -> Result {
-        let Token::Create { role, service } = self;
-        let farm = service.connect()?;
-        let issued: IssuedToken =
-            farm.client.post("/v1/tokens", &NewToken { role, owner: None }).await?;
-        say(issued.token)?;
+        match self {
+            Token::Create { role, owner, service } => {
+                let (farm, request) = (service.connect()?, NewToken { role, owner });
+                say(farm.client.post::<IssuedToken>("/v1/tokens", &request).await?.token)?;
+            }
+            Token::List { json, service } => {
+                let tokens: Vec<TokenSummary> = service.connect()?.client.get("/v1/tokens").await?;
+                let header = ["ID", "ROLE", "OWNER", "CREATED", "NOTE"];
+                json.answer(&tokens, table(header, tokens.iter().map(row)))?;
+            }
+            Token::Revoke { id, service } => {
+                let path = format!("/v1/tokens/{id}/revoke");
+                let TokenSummary { role, owner, .. } =
+                    service.connect()?.client.post(&path, &()).await?;
+                let whose = owner.map_or("the".to_owned(), |owner| format!("{owner}'s"));
+                say(format_args!("Revoked {whose} {role} token {id}"))?;
+            }
+        }
         Ok(Exit::Success)
     }
+}
+
+fn id(text: &str) -> std::result::Result<String, &'static str> {
+    let is_id = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_id.then(|| text.to_lowercase()).ok_or("an id is 12 hexadecimal digits; see `token list`")
+}
+
+fn row(token: &TokenSummary) -> [String; 5] {
+    let time = |millis| SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
+    let date = humantime::format_rfc3339_seconds;
+    let note = match (token.invited_until.map(time), &token.agent) {
+        (Some(until), _) if until < SystemTime::now() => "expired invitation".to_owned(),
+        (Some(until), _) => format!("invitation, until {}", date(until)),
+        (None, Some(agent)) => format!("agent {agent}"),
+        (None, None) => String::new(),
+    };
+    let owner = token.owner.as_ref().map(ToString::to_string).unwrap_or_default();
+    [
+        token.id.clone(),
+        token.role.to_string(),
+        owner,
+        date(time(token.created_at)).to_string(),
+        note,
+    ]
 }

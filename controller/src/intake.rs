@@ -16,7 +16,7 @@ use gfxfarm_jobs::wire::{
 };
 
 use crate::error::{Cause, Error, Result};
-use crate::policy::{Build, Caller, Forecast, Listed, Plan, Refused, Time};
+use crate::policy::{Build, Caller, Forecast, Listed, Plan, Refused, Time, willing};
 use crate::{App, off_thread};
 
 impl App {
@@ -40,8 +40,12 @@ impl App {
             if builds.len() != job.targets.len() {
                 return Err(invalid(&"give one build, or null, for each of the job's targets"));
             }
-            let plan = Plan::new(&job, submission.job, &source, &builds, &devices);
-            Ok(Plan { signature: submission.signature, ..plan.map_err(|why| invalid(&why))? })
+            let (devices, unwilling) =
+                willing(devices, &job, submission.signature.as_ref(), &builds);
+            let mut plan = Plan::new(&job, submission.job, &source, &builds, &devices)
+                .map_err(|why| invalid(&why))?;
+            plan.notes.extend(unwilling);
+            Ok(Plan { signature: submission.signature, ..plan })
         });
         let plan = Plan { audit_seed: rand::random(), ..plan.await?? };
         Ok(self.desk.call(|farm, now| farm.submit(new_run_id(now), plan, now)).await??)

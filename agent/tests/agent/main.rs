@@ -8,3 +8,4 @@ mod devices;
 mod farm;
 mod processes;
 mod reports;
+mod signing;

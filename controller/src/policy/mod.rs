@@ -16,6 +16,7 @@ mod outlier;
 mod plan;
 mod report;
 mod run;
+mod signed;
 mod sizing;
 mod task;
 #[cfg(test)]
@@ -32,5 +33,6 @@ pub use self::load::{Activity, OpenWork};
 pub use self::plan::{Build, Plan};
 pub use self::report::{Listings, News};
 pub use self::run::Run;
+pub use self::signed::willing;
 pub use self::time::Time;
 pub use self::verdict::PoolRecord;

@@ -1,0 +1,37 @@
+//! The publisher's key, for the commands that send jobs and builds.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use gfxfarm_jobs::signing::{SecretKey, Signature, Subject};
+
+use crate::exit::{Failure, Result};
+use crate::farm::{Farm, Service};
+
+/// A [`Service`] whose [`Farm`] signs what it is sent, if there is a key.
+#[derive(clap::Args)]
+pub struct SigningService {
+    /// Sign with this secret key, without which volunteers' machines take no part
+    #[arg(long, value_name = "FILE", env = "GFXFARM_KEY_FILE")]
+    key: Option<PathBuf>,
+    #[command(flatten)]
+    service: Service,
+}
+
+impl SigningService {
+    pub fn connect(&self) -> Result<Farm> {
+        let key = self.key.as_deref().map(read_key).transpose()?;
+        Ok(Farm { key, ..self.service.connect()? })
+    }
+}
+
+impl Farm {
+    pub fn sign(&self, subject: Subject<'_>) -> Result<Option<Signature>> {
+        self.key.as_ref().map(|key| key.sign(subject)).transpose().map_err(Failure::operating)
+    }
+}
+
+fn read_key(file: &Path) -> Result<SecretKey> {
+    let text = fs::read_to_string(file).map_err(Failure::reading(file))?;
+    SecretKey::from_file_text(&text).map_err(Failure::reading(file))
+}

@@ -16,6 +16,9 @@ use super::journal::{Entry, Page};
 use crate::client::{Client, Error};
 use crate::disk;
 
+/// About ten seconds.
+const EARLY_WAITS: u32 = 8;
+
 /// One page, read back.
 pub struct Report {
     pub progress: Progress,
@@ -94,7 +97,7 @@ impl Courier {
         let mut backoff = Backoff::default();
         loop {
             match self.send(report).await {
-                Err(error) if !is_final(&error) => {
+                Err(error) if !is_final(&error) || is_early(&error, &backoff) => {
                     if !backoff.has_waited() {
                         warn!("keeping a report on {} for later: {error}", self.lease);
                         let page = page.clone();
@@ -154,4 +157,9 @@ impl Courier {
 fn is_final(error: &Error) -> bool {
     matches!(error, Error::File { .. })
         || matches!(error.status(), Some(status @ 400..500) if ![401, 408, 429].contains(&status))
+}
+
+/// After a restart with a new token, a report can overtake the poll that ties it to this agent.
+fn is_early(error: &Error, backoff: &Backoff) -> bool {
+    error.status() == Some(403) && backoff.waits < EARLY_WAITS
 }

@@ -44,6 +44,18 @@ fn an_agent_out_of_contact_finishes_its_shard_and_reports_after_a_restart() {
 }
 
 #[test]
+fn a_report_that_arrives_before_its_token_is_known_is_sent_again() {
+    let mut farm = Farm::cpu();
+    let lease = farm.begin(&scripts(&[WAIT_FOR_GO]));
+    farm.read("waiting");
+    farm.controller.with(|books| books.refusal = Some(403));
+    farm.write("go", "");
+    farm.controller.wait_for(|books| (books.refused > 0).then_some(()));
+    farm.controller.with(|books| books.refusal = None);
+    assert_eq!(farm.reported(&lease).outcomes(), [Passed]);
+}
+
+#[test]
 fn a_killed_agent_takes_its_tree_along_and_then_names_the_case_in_flight() {
     let mut farm = Farm::cpu();
     let lease =

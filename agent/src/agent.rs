@@ -28,6 +28,8 @@ pub struct Agent {
     state: State,
     host: Arc<Host>,
     devices: Vec<Device>,
+    /// Cancelled to have the agent finish the work in hand and then leave.
+    pub(crate) drain: CancellationToken,
 }
 
 impl Agent {
@@ -53,7 +55,8 @@ impl Agent {
                 return Err(Error::NoGpu);
             }
             let state = State::open(&options.state)?;
-            Ok(Agent { options, name, client, state, host, devices: discovery.devices })
+            let (devices, drain) = (discovery.devices, CancellationToken::new());
+            Ok(Agent { options, name, client, state, host, devices, drain })
         })
         .await?
     }
@@ -65,7 +68,7 @@ impl Agent {
     /// Works until `stop` or until the controller refuses this agent. Either way it then ends its
     /// children and gives their work back.
     pub async fn serve(self, stop: CancellationToken) -> Result<(), Error> {
-        let Agent { options, name, client, state, host, devices } = self;
+        let Agent { options, name, client, state, host, devices, drain } = self;
         let (runtime, shutdown) = (Handle::current(), stop.child_token());
         // Should this future be dropped, the workers still stop.
         let _stop_workers = shutdown.clone().drop_guard();
@@ -137,8 +140,15 @@ impl Agent {
             leaving: false,
         };
         let mut link = Link { client, board: board.clone(), poll };
+        let mut was_idle = false;
         let mut result = tokio::select! {
             () = shutdown.cancelled() => Ok(()),
+            () = board.drained(&drain) => Ok(()),
+            () = board.idle_for(options.ephemeral) => {
+                info!("leaving, since no work has come");
+                was_idle = true;
+                Ok(())
+            }
             refusal = link.run() => Err(refusal.into()),
             Some(ended) = workers.join_next() => ended.map_err(Error::from),
         };
@@ -147,7 +157,11 @@ impl Agent {
             result = result.and(ended.map_err(Error::from));
         }
         if !matches!(result, Err(Error::Controller(_))) {
-            link.leave().await;
+            let farewell = link.leave().await;
+            // Having no work is not a success where the controller could not be asked for any.
+            if was_idle {
+                result = result.and(farewell.map_err(Error::from));
+            }
         }
         result
     }

@@ -27,6 +27,8 @@ pub enum Error {
     File { path: PathBuf, error: io::Error },
     #[error("cannot find this program's own file: {0}")]
     NoHelper(io::Error),
+    #[error("cannot listen for signals: {0}")]
+    Signals(io::Error),
     #[error(transparent)]
     Controller(#[from] client::Error),
     #[error("did not join; answer yes, or pass --yes")]
@@ -44,7 +46,13 @@ impl Error {
         match self {
             BadOption { .. } | NoToken | NotAgreed | BadHostName(_) | Signatures(_) => true,
             Controller(error) => error.is_bad_input() && error.status().is_none(),
-            NoGpu | Locked(_) | File { .. } | NoHelper(_) | Service { .. } | Bug(_) => false,
+            NoGpu
+            | Locked(_)
+            | File { .. }
+            | NoHelper(_)
+            | Signals(_)
+            | Service { .. }
+            | Bug(_) => false,
         }
     }
 

@@ -6,6 +6,7 @@
 mod agent;
 mod cache;
 pub mod client;
+mod daemon;
 mod deadline;
 mod devices;
 mod disk;
@@ -26,6 +27,7 @@ mod watch;
 mod worker;
 
 pub use self::agent::Agent;
+pub use self::daemon::serve;
 pub use self::devices::gpus;
 pub use self::doctor::{Diagnosis, doctor};
 pub use self::error::Error;

@@ -3,8 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use gfxfarm_agent::{Agent, DeviceOptions, Error, Join, Options};
-use tokio_util::sync::CancellationToken;
+use gfxfarm_agent::{DeviceOptions, Error, Join, Options};
 
 const COMMANDS: &str = "`gfxfarm-agent doctor` checks whether this machine is ready.\n\
                         `gfxfarm-agent join INVITATION` lends it to a farm.";
@@ -60,27 +59,5 @@ async fn join(join: Join) -> Result<(), Error> {
 #[tokio::main(worker_threads = 2)]
 async fn serve(options: Options) -> Result<(), Error> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
-    let token = options.token()?;
-    let agent = Agent::start(options, token).await?;
-    let stop = CancellationToken::new();
-    let serve = agent.serve(stop.clone());
-    tokio::pin!(serve);
-    tokio::select! {
-        biased;
-        Ok(()) = tokio::signal::ctrl_c() => stop.cancel(),
-        Some(()) = terminated() => stop.cancel(),
-        result = &mut serve => return result,
-    }
-    serve.await
-}
-
-#[cfg(unix)]
-async fn terminated() -> Option<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-    signal(SignalKind::terminate()).ok()?.recv().await
-}
-
-#[cfg(windows)]
-async fn terminated() -> Option<()> {
-    tokio::signal::windows::ctrl_shutdown().ok()?.recv().await
+    gfxfarm_agent::serve(options).await
 }

@@ -49,6 +49,9 @@ pub struct Options {
     /// Offer the processor, and no GPU
     #[arg(long)]
     pub cpu: bool,
+    /// Exit after this long without work [default: 10s]
+    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "10s", value_parser = humantime::parse_duration)]
+    pub ephemeral: Option<Duration>,
     /// The disk space for builds and job files
     #[arg(long, value_name = "SIZE", default_value_t = Options::default().cache_size)]
     pub cache_size: ByteSize,
@@ -68,6 +71,7 @@ impl Default for Options {
             labels: Vec::new(),
             pass_env: Vec::new(),
             cpu: false,
+            ephemeral: None,
             cache_size: ByteSize::gib(64),
             devices: DeviceOptions::default(),
         }

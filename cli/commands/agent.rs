@@ -1,9 +1,8 @@
 //! `gfxfarm agent`.
 
-use gfxfarm_agent::{Agent, Options};
+use gfxfarm_agent::Options;
 
 use crate::exit::{Exit, Result};
-use crate::interrupt;
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -13,9 +12,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> Result {
-        let stop = interrupt::token()?;
-        let token = self.options.token()?;
-        Agent::start(self.options, token).await?.serve(stop).await?;
+        gfxfarm_agent::serve(self.options).await?;
         Ok(Exit::Success)
     }
 }

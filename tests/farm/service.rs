@@ -102,7 +102,7 @@ fn an_agent_that_is_asked_to_stop_gives_its_work_back_at_once() {
     let lab = Lab::new();
     let mut farm = Farm::start(&lab, "--lease-time 10m");
     let run = start_on_doomed(&lab, &mut farm);
-    farm.stop_agent("doomed", Signal::SIGTERM).expect(0);
+    farm.stop_agent("doomed", Signal::SIGINT).expect(0);
     assert!(!is_alive(&lab.read("pid")));
     farm.cpu_agents(&["heir"]);
     farm.finish(&run).case("long", Status::Passed);

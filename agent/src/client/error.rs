@@ -53,7 +53,7 @@ impl Error {
             || matches!(self.status(), Some(408 | 429 | 500..))
     }
 
-    pub(super) fn unreachable(url: &str, cause: &dyn std::error::Error) -> Error {
+    pub(crate) fn unreachable(url: &str, cause: &dyn std::error::Error) -> Error {
         Error::Unreachable { url: url.to_owned(), cause: with_causes(cause) }
     }
 

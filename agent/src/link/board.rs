@@ -1,12 +1,14 @@
 //! Where the link and the workers meet: each device's state, and the way that orders reach it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use gfxfarm_jobs::device::DeviceInfo;
 use gfxfarm_jobs::id::LeaseId;
 use gfxfarm_jobs::wire::{Condition, DeviceStatus, Lease, Order};
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 const REMEMBERED_LEASES: usize = 64;
@@ -24,12 +26,19 @@ pub enum Errand {
     Leave,
 }
 
+/// The kinds of reason for which a device takes no work, the foremost first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ground {
+    Draining,
+}
+
 pub struct Row {
     status: DeviceStatus,
     errands: mpsc::Sender<Errand>,
     /// Stops the lease in hand.
     stop: CancellationToken,
     recent_leases: VecDeque<LeaseId>,
+    objections: BTreeMap<Ground, String>,
 }
 
 #[derive(Clone)]
@@ -51,7 +60,8 @@ impl Board {
             recent_leases.push_back(lease.clone());
         }
         let status = DeviceStatus { info, condition, probed: None, drives_display: false };
-        let row = Row { status, errands, stop: CancellationToken::new(), recent_leases };
+        let (stop, objections) = (CancellationToken::new(), BTreeMap::new());
+        let row = Row { status, errands, stop, recent_leases, objections };
         let index = self.rows.borrow().len();
         self.rows.send_modify(|rows| rows.push(row));
         (Slot { rows: self.rows.clone(), index }, inbox)
@@ -62,7 +72,7 @@ impl Board {
     }
 
     pub fn statuses(&self) -> Vec<DeviceStatus> {
-        self.rows.borrow().iter().map(|row| row.status.clone()).collect()
+        self.rows.borrow().iter().map(Row::shown).collect()
     }
 
     /// An order that does not fit the device's state is dropped, as if the answer had been lost.
@@ -71,6 +81,29 @@ impl Board {
             let row = rows.iter_mut().find(|row| row.status.info.id == device);
             !self.shutdown.is_cancelled() && row.is_some_and(|row| row.obey(order, &self.shutdown))
         });
+    }
+
+    /// Once `drain` is cancelled, takes no more work and waits for the last report of what is in hand.
+    pub async fn drained(&self, drain: &CancellationToken) {
+        drain.cancelled().await;
+        self.rows.send_modify(|rows| {
+            for row in rows {
+                row.objections.insert(Ground::Draining, "the agent is shutting down".to_owned());
+            }
+        });
+        let _ = self.subscribe().wait_for(|rows| !rows.iter().any(Row::is_busy)).await;
+    }
+
+    /// Waits until no device has done anything for so long; without a time, for ever.
+    pub async fn idle_for(&self, time: Option<Duration>) {
+        let Some(time) = time else { return std::future::pending().await };
+        let mut rows = self.subscribe();
+        loop {
+            let _ = rows.wait_for(|rows| rows.iter().all(Row::is_idle)).await;
+            if timeout(time, rows.wait_for(|rows| rows.iter().any(Row::is_busy))).await.is_err() {
+                return;
+            }
+        }
     }
 
     pub fn shut_down(&self) {
@@ -82,9 +115,34 @@ impl Board {
 }
 
 impl Row {
+    fn is_busy(&self) -> bool {
+        matches!(self.status.condition, Condition::Busy { .. })
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.is_busy() && self.status.condition != Condition::Probing
+    }
+
+    fn objection(&self) -> Option<&String> {
+        self.objections.values().next()
+    }
+
+    fn shown(&self) -> DeviceStatus {
+        let mut status = self.status.clone();
+        if let (Condition::Ready | Condition::Unproven { .. }, Some(reason)) =
+            (&status.condition, self.objection())
+        {
+            status.condition = Condition::Paused { reason: reason.clone() };
+        }
+        status
+    }
+
     fn obey(&mut self, order: Order, shutdown: &CancellationToken) -> bool {
         use Condition::{Busy, Paused, Probing, Ready, Sick, Unproven};
         match (order, &mut self.status.condition) {
+            (Order::Work(_) | Order::Probe { .. }, _) if !self.objections.is_empty() => {
+                return false;
+            }
             (Order::Work(lease), Ready | Unproven { .. })
                 if !self.recent_leases.contains(&lease.id) =>
             {
@@ -127,10 +185,10 @@ impl Slot {
     /// Takes an idle device for the worker's own purposes, unless an order has got there first.
     pub fn claim(&self, condition: Condition) -> bool {
         self.rows.send_if_modified(|rows| {
-            let shown = &mut rows[self.index].status.condition;
-            let is_idle = !matches!(shown, Condition::Busy { .. } | Condition::Probing);
+            let row = &mut rows[self.index];
+            let is_idle = row.is_idle();
             if is_idle {
-                *shown = condition;
+                row.status.condition = condition;
             }
             is_idle
         })

@@ -74,10 +74,12 @@ impl Link {
     }
 
     /// Spares the controller the wait for this agent to time out.
-    pub async fn leave(mut self) {
+    pub async fn leave(mut self) -> Result<(), client::Error> {
         self.refresh();
         self.poll.leaving = true;
-        let _ = timeout(FAREWELL_TIME, self.client.post::<Orders>(POLL_PATH, &self.poll)).await;
+        let answer =
+            timeout(FAREWELL_TIME, self.client.post::<Orders>(POLL_PATH, &self.poll)).await;
+        answer.map_err(|late| client::Error::unreachable(self.client.url(), &late))?.map(drop)
     }
 
     fn refresh(&mut self) {

@@ -5,7 +5,14 @@
 mod os;
 
 pub use self::os::{
-    BASIC_VARIABLES, COOL_DOWN, LIBRARY_DIRECTORY, LIBRARY_VARIABLE, ProcessTree, copy_link,
-    end_leftovers, free_bytes, keep, open_kfd_events, open_unblocked, open_up, release_memory,
-    shell, sync_tree,
+    BASIC_VARIABLES, COOL_DOWN, LIBRARY_DIRECTORY, LIBRARY_VARIABLE, ProcessTree, Requests,
+    copy_link, end_leftovers, free_bytes, keep, open_kfd_events, open_unblocked, open_up,
+    release_memory, shell, sync_tree,
 };
+
+/// How the system asks an agent to end.
+pub enum Request {
+    /// Finish the work in hand, and take no more.
+    Drain,
+    Stop,
+}

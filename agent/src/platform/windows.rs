@@ -71,3 +71,18 @@ pub fn open_kfd_events(_kfd: &Path, _gpu_id: u32) -> io::Result<File> {
 }
 
 pub fn release_memory() {}
+
+pub struct Requests(tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak);
+
+impl Requests {
+    pub fn listen() -> io::Result<Requests> {
+        Ok(Requests(tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?))
+    }
+
+    pub async fn next(&mut self) -> super::Request {
+        tokio::select! {
+            _ = self.0.recv() => super::Request::Stop,
+            _ = self.1.recv() => super::Request::Drain,
+        }
+    }
+}

@@ -117,9 +117,16 @@ impl Farm {
     }
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {
-        let mut agent = self.agent.take().unwrap();
-        kill(Pid::from_raw(agent.id().cast_signed()), signal).unwrap();
-        agent.wait().unwrap()
+        self.signal(signal);
+        self.exited()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.agent.as_ref().unwrap().id().cast_signed()), signal).unwrap();
+    }
+
+    pub fn exited(&mut self) -> ExitStatus {
+        self.agent.take().unwrap().wait().unwrap()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -5,6 +5,7 @@
 mod builds;
 mod controller;
 mod devices;
+mod ending;
 mod farm;
 mod processes;
 mod reports;

@@ -31,7 +31,7 @@ fn an_agent_out_of_contact_finishes_its_shard_and_reports_after_a_restart() {
     farm.write("go", "");
     farm.read("done");
     until(|| !farm.path("state/work/cpu").exists());
-    assert!(farm.stop(Signal::SIGTERM).success());
+    assert!(farm.stop(Signal::SIGINT).success());
 
     farm.controller.with(|books| books.refusal = None);
     farm.start();

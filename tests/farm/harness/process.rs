@@ -80,7 +80,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         if self.status().is_none() {
             // An agent that is asked to go takes its children with it.
-            self.signal(Signal::SIGTERM);
+            self.signal(Signal::SIGINT);
             self.signal(Signal::SIGCONT);
             let is_gone = (0..1500).any(|_| {
                 std::thread::sleep(std::time::Duration::from_millis(20));

@@ -2,6 +2,7 @@
 
 mod keeper;
 mod procfs;
+mod requests;
 mod tree;
 
 use std::fs::{self, File, Permissions};
@@ -16,6 +17,7 @@ use walkdir::WalkDir;
 
 pub use self::keeper::keep;
 pub use self::procfs::end_leftovers;
+pub use self::requests::Requests;
 pub use self::tree::ProcessTree;
 
 pub const COOL_DOWN: Duration = Duration::from_secs(3);

@@ -98,6 +98,15 @@ impl Farm {
         Ok(self.client.get(&format!("/v1/runs/{run}/report")).await?)
     }
 
+    pub async fn html(&self, run: &RunId) -> Result<Vec<u8>> {
+        let mut body = self.client.stream(&format!("/v1/runs/{run}/report.html"), &()).await?;
+        let mut page = Vec::new();
+        while let Some(chunk) = body.chunk().await? {
+            page.extend_from_slice(chunk.as_ref());
+        }
+        Ok(page)
+    }
+
     pub async fn shards(&self, run: &RunId) -> Result<Vec<ShardSummary>> {
         Ok(self.client.get(&format!("/v1/runs/{run}/shards")).await?)
     }

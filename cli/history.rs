@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::report::{AttemptReport, CaseReport, SUITE_CASE};
+use gfxfarm_jobs::report::{AttemptReport, CaseReport};
 use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::text::suggestion;
 use gfxfarm_jobs::wire::{ShardLog, ShardSummary};
@@ -73,14 +73,11 @@ impl<'a> Trace<'a> {
         let shard = shards.iter().find(|shard| shard.number == attempt.shard);
         let Some((shard, log)) = shard.and_then(|it| Some((it, it.log?))) else { return Ok(None) };
         let mut log: ShardLog = farm.client.get_packed(log).await?;
-        match shard.listing.filter(|_| case.name != SUITE_CASE) {
-            Some(listing) => {
-                let listing: Listing = farm.client.get_packed(listing).await?;
-                let index = (0..).zip(&listing.names).find(|(_, name)| **name == case.name);
-                log.processes.retain(|it| index.is_some_and(|(index, _)| it.cases.contains(index)));
-            }
-            None => log.processes = log.processes.pop().into_iter().collect(),
-        }
+        let listing: Option<Listing> = match shard.listing {
+            Some(listing) => Some(farm.client.get_packed(listing).await?),
+            None => None,
+        };
+        log.keep_only(&case.name, listing.as_ref());
         Ok(Some(Trace { shard, log }))
     }
 }

@@ -7,6 +7,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use gfxfarm_jobs::text::printable;
+pub use gfxfarm_jobs::text::{one_line, quoted};
 use serde::Serialize;
 
 use crate::exit::{Failure, Result};
@@ -52,21 +53,6 @@ fn unless_closed(written: io::Result<()>) -> io::Result<()> {
     })
 }
 
-/// Outside text as one line of bounded length.
-pub fn one_line(text: &str, max_chars: usize) -> String {
-    let line = printable(text.trim()).replace(['\n', '\t'], " ");
-    match line.char_indices().nth(max_chars) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line,
-    }
-}
-
-/// A word as a POSIX shell must be given it.
-pub fn quoted(word: &str) -> String {
-    let word = printable(word);
-    shlex::try_quote(&word).map_or_else(|_| String::new(), |quoted| quoted.into_owned())
-}
-
 /// Rows with their columns lined up.
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rows = rows.map(|row| row.map(|cell| one_line(&cell, 300)));
@@ -81,7 +67,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [Stri
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// An open `--json` or `--junit` destination, where `-` is standard output.
+/// An open destination of a report, where `-` is standard output.
 pub struct Destination {
     path: PathBuf,
     writer: Box<dyn Write>,

@@ -6,6 +6,7 @@ mod hangs;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/farm/harness/mod.rs"]
 mod harness;
+mod pages;
 mod suites;
 
 use std::process::ExitCode;
@@ -13,8 +14,12 @@ use std::time::Instant;
 
 type Group = fn(&mut Figures);
 
-const GROUPS: [(&str, Group); 3] =
-    [("suites", suites::measure), ("hangs", hangs::measure), ("delivery", delivery::measure)];
+const GROUPS: [(&str, Group); 4] = [
+    ("suites", suites::measure),
+    ("hangs", hangs::measure),
+    ("delivery", delivery::measure),
+    ("pages", pages::measure),
+];
 
 fn main() -> ExitCode {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

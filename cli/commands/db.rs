@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::miopen::db::{self, CheckReport, PruneOptions, PruneSummary};
 use gfxfarm_jobs::report::Status;
+use gfxfarm_jobs::report::causes::describe_finding;
 use gfxfarm_jobs::result::Severity;
 use gfxfarm_jobs::text::count;
 
 use crate::exit::{Exit, Failure, Result};
 use crate::farm::Connection;
 use crate::output::{JsonFlag, one_line};
-use crate::report::describe_finding;
 
 const MAX_EXAMPLES: usize = 5;
 

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use bytesize::ByteSize;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::CaseReport;
-use gfxfarm_jobs::text::list;
-use gfxfarm_jobs::wire::{Evidence, ProcessLog, Sample, ShardLog, ShardSummary};
+use gfxfarm_jobs::report::causes::{describe_attempt, describe_finding};
+use gfxfarm_jobs::wire::{Evidence, ProcessLog, ShardLog, ShardSummary};
 
 use crate::exit::{Exit, Result};
 use crate::farm::{Connection, Farm};
 use crate::history::{CaseFilter, Trace};
-use crate::output::{note, quoted, say};
-use crate::report::{describe_attempt, describe_finding};
+use crate::output::{note, say};
 
 #[derive(clap::Args)]
 pub struct Logs {
@@ -58,9 +56,7 @@ async fn show_shards(farm: &Farm, shards: impl Iterator<Item = &ShardSummary>) -
 }
 
 fn show_process(process: &ProcessLog) -> Result<()> {
-    let args = process.command.args.iter().map(|arg| format!(" {}", quoted(arg)));
-    let program = quoted(&process.command.program.to_string_lossy());
-    say(format_args!("$ {program}{}", args.collect::<String>()))?;
+    say(format_args!("$ {}", process.command_line()))?;
     show_output(&process.output)
 }
 
@@ -91,17 +87,8 @@ async fn show_case(farm: &Farm, case: &CaseReport, shards: &[ShardSummary]) -> R
 fn show_evidence(evidence: &Evidence) -> Result<()> {
     show_output(&evidence.output)?;
     evidence.kernel_log.iter().try_for_each(|line| say(format_args!("kernel: {line}")))?;
-    evidence.samples.iter().map(describe_sample).try_for_each(say)?;
+    evidence.samples.iter().try_for_each(say)?;
     evidence.versions.iter().try_for_each(|(what, it)| say(format_args!("{what}: {it}")))?;
     let dump = |digest| say(format_args!("core dump: {digest}, which `gfxfarm fetch` saves"));
     evidence.core_dump.map_or(Ok(()), dump)
-}
-
-fn describe_sample(sample: &Sample) -> String {
-    let readings = [
-        sample.celsius.map(|celsius| format!("{celsius:.0} °C")),
-        sample.watts.map(|watts| format!("{watts:.0} W")),
-        sample.memory_used_bytes.map(|bytes| format!("{} in use", ByteSize(bytes))),
-    ];
-    format!("sensors at {:.1}s: {}", sample.seconds, list(readings.into_iter().flatten()))
 }

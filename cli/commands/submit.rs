@@ -42,7 +42,7 @@ impl Waiting {
     /// Standard output gets the run's id and nothing else.
     pub async fn start(&self, farm: &Farm, submit: impl Future<Output = Result<RunId>>) -> Result {
         if !self.wait && self.reports.names_a_file() {
-            return Err(Failure::input("--json and --junit need --wait"));
+            return Err(Failure::input("--json, --junit and --html need --wait"));
         }
         let reports = self.reports.open(Stream::Err)?;
         let stop = interrupt::token()?;

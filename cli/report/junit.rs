@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
+use gfxfarm_jobs::report::causes::{describe_attempt, describe_finding, telling_attempt};
 use gfxfarm_jobs::report::{CaseReport, Counts, Report, Status, Verdict};
 use gfxfarm_jobs::text::printable;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesEnd, BytesStart, BytesText, Event};
 
-use super::causes::{describe_attempt, describe_finding, telling_attempt};
 use crate::farm::Cases;
 
 /// One `<testsuite>`: a stretch of cases from the same suite, variant and place.

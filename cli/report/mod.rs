@@ -1,15 +1,14 @@
-//! What is written when a run has ended: JSON, JUnit, and a summary for people.
+//! What is written when a run has ended: JSON, JUnit, HTML, and a summary for people.
 
-mod causes;
 mod json;
 mod junit;
 mod summary;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use gfxfarm_jobs::id::RunId;
 
-pub use self::causes::{describe_attempt, describe_finding, telling_attempt};
 use self::summary::Summary;
 pub use self::summary::is_cpu_only;
 use crate::exit::{Failure, Result};
@@ -25,6 +24,9 @@ pub struct ReportFlags {
     /// Write every case as JUnit XML; with `-` or no FILE, standard output holds that alone
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
     junit: Option<PathBuf>,
+    /// Write a page that needs no other file; with `-` or no FILE, standard output holds that alone
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
+    html: Option<PathBuf>,
     /// Put the cases that simply passed or were skipped into the JSON as well
     #[arg(long)]
     all_cases: bool,
@@ -34,28 +36,34 @@ pub struct ReportFlags {
 pub struct Reports {
     json: Option<Destination>,
     junit: Option<Destination>,
+    html: Option<Destination>,
     all_cases: bool,
     summary: Stream,
 }
 
 impl ReportFlags {
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.json, &self.junit, &self.html].into_iter().flatten()
+    }
+
     pub fn names_a_file(&self) -> bool {
-        self.json.is_some() || self.junit.is_some()
+        self.paths().next().is_some()
     }
 
     pub fn takes_stdout(&self) -> bool {
-        self.json.iter().chain(&self.junit).any(|path| is_dash(path))
+        self.paths().any(|path| is_dash(path))
     }
 
     /// Done before the run, so that a bad path costs no work and no older report is left to be
     /// taken for this one.
     pub fn open(&self, summary: Stream) -> Result<Reports> {
-        if self.json.is_some() && self.json == self.junit {
-            return Err(Failure::input("--json and --junit cannot go to the same place"));
+        if BTreeSet::from_iter(self.paths()).len() < self.paths().count() {
+            return Err(Failure::input("two reports cannot go to the same place"));
         }
         Ok(Reports {
             json: self.json.as_deref().map(Destination::open).transpose()?,
             junit: self.junit.as_deref().map(Destination::open).transpose()?,
+            html: self.html.as_deref().map(Destination::open).transpose()?,
             all_cases: self.all_cases,
             summary: if self.takes_stdout() { Stream::Err } else { summary },
         })
@@ -90,6 +98,10 @@ impl Reports {
         }
         if let Some((junit, cases)) = self.junit.zip(cases) {
             junit.write(|out| junit::write(out, &report, &cases))?;
+        }
+        if let Some(html) = self.html {
+            let page = farm.html(run).await?;
+            html.write(|out| out.write_all(&page))?;
         }
         Ok(report.verdict.into())
     }

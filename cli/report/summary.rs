@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use console::{Color, Style};
 use gfxfarm_jobs::device::CPU_ARCH;
+use gfxfarm_jobs::report::causes::{Group, describe_finding, groups, telling_attempt};
 use gfxfarm_jobs::report::{CaseReport, Report, RunState, Status, TargetReport, Verdict};
 use gfxfarm_jobs::result::Measurement;
 use gfxfarm_jobs::text::count;
 use gfxfarm_jobs::wire::Evidence;
 
-use super::causes::{Group, describe_finding, groups, telling_attempt};
 use crate::exit::Result;
 use crate::farm::{Cases, Farm};
 use crate::output::{Stream, one_line, quoted, table};

@@ -31,9 +31,13 @@ CREATE TABLE runs (
     ended_at BIGINT,
     summary TEXT NOT NULL,
     -- The digest of its frozen record, a moment after it ends.
-    archive TEXT
+    archive TEXT,
+    -- Frozen with it, for the pages that show many runs and for its own.
+    headline TEXT,
+    overview BYTEA
 );
 CREATE INDEX runs_by_age ON runs (submitted_at);
+CREATE INDEX runs_by_job_and_age ON runs (job, submitted_at);
 CREATE INDEX runs_unarchived ON runs (id) WHERE archive IS NULL;
 
 -- Each row packs some consecutive entries of one run's journal.

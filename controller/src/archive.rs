@@ -105,6 +105,7 @@ impl App {
                 return Ok(digest);
             }
             let (run, listings, report) = self.judge(self.replay(id).await?).await?;
+            let (run, report) = self.freeze_overview(run, report).await?;
             let news = run.news().iter().map(|news| news.render(&listings)).collect();
             let archive = Archive {
                 report: self.blobs.put_packed(report).await?,
@@ -120,6 +121,13 @@ impl App {
             let (run, histories) = off_thread(learn).await?.map_err(Error::damaged)?;
             self.store.archive(&run, archive, histories, now()).await?;
         }
+    }
+
+    async fn freeze_overview(&self, run: Run, mut report: Report) -> Result<(Run, Report)> {
+        let sum_up = move || (run.headline(), run.overview(&mut report), run, report);
+        let (headline, overview, run, report) = off_thread(sum_up).await?;
+        self.store.keep_overview(&headline, &overview).await?;
+        Ok((run, report))
     }
 
     async fn judge(&self, run: Run) -> Result<(Run, Listings, Report)> {

@@ -10,6 +10,7 @@ mod listener;
 mod options;
 mod policy;
 mod store;
+mod web;
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::wire::Role;
 use quick_cache::sync::Cache;
@@ -32,7 +34,7 @@ use self::error::{Cause, Result};
 pub use self::listener::TlsOptions;
 use self::listener::{Listener, Peer};
 pub use self::options::Options;
-use self::policy::{Settings, Time};
+use self::policy::{Run, Settings, Time};
 use self::store::Store;
 
 /// A listing can take 50 MB.
@@ -58,6 +60,9 @@ struct App {
     lease_time: Duration,
     listings: Cache<Digest, Arc<Listing>>,
     archives: Cache<Digest, Arc<Archive>>,
+    /// Replayed to look up a case.
+    ended_runs: Cache<RunId, Arc<Run>>,
+    public: bool,
     freezing: tokio::sync::Mutex<()>,
 }
 
@@ -106,6 +111,8 @@ impl Controller {
             lease_time,
             listings,
             archives,
+            ended_runs: Cache::new(2),
+            public: options.public,
             freezing: Default::default(),
         };
         Ok(Controller { app: Arc::new(app), clerk, listener, address })
@@ -125,7 +132,8 @@ impl Controller {
 
     pub async fn serve(self, stop: CancellationToken) -> Result<()> {
         let Controller { app, clerk, listener, address } = self;
-        let routes = api::router(app.clone()).into_make_service_with_connect_info::<Peer>();
+        let routes = api::router(app.clone()).merge(web::router(app.clone()));
+        let routes = routes.into_make_service_with_connect_info::<Peer>();
         let server =
             axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
         let server = tokio::spawn(server.into_future());

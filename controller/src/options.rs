@@ -33,6 +33,9 @@ pub struct Options {
     /// A device's first quarantine; each further one is twice as long
     #[arg(long, env = "GFXFARM_QUARANTINE_WAIT", default_value = "1m", value_parser = humantime::parse_duration, value_name = "TIME")]
     pub quarantine_wait: Duration,
+    /// Let anyone read runs, logs, devices and metrics without a token
+    #[arg(long, env = "GFXFARM_PUBLIC")]
+    pub public: bool,
     /// No device will join later, so work that none can take ends at once.
     #[arg(skip)]
     pub closed_fleet: bool,
@@ -48,6 +51,7 @@ impl Default for Options {
             blobs: None,
             lease_time: Duration::from_secs(60),
             quarantine_wait: Duration::from_secs(60),
+            public: false,
             closed_fleet: false,
         }
     }

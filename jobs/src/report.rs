@@ -1,5 +1,8 @@
 //! The report of a run: the JSON that `--json` writes.
 
+pub mod causes;
+pub mod repro;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::AddAssign;

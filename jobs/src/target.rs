@@ -9,7 +9,7 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 use crate::device::{CPU_ARCH, DeviceInfo, Os};
 
 /// Lets a report name the members of a family that the farm lacks.
-const KNOWN_ARCHES: [&str; 11] = [
+pub const KNOWN_ARCHES: [&str; 11] = [
     "gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153",
     "gfx1200", "gfx1201", "gfx1250",
 ];

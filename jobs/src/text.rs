@@ -18,6 +18,21 @@ pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
 }
 
+/// Outside text as one line of bounded length.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let line = printable(text.trim()).replace(['\n', '\t'], " ");
+    match line.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+/// A word as a POSIX shell must be given it.
+pub fn quoted(word: &str) -> String {
+    let word = printable(word);
+    shlex::try_quote(&word).map_or_else(|_| String::new(), |quoted| quoted.into_owned())
+}
+
 /// An error and its causes on one line.
 pub fn with_causes(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source());

@@ -3,6 +3,7 @@
 mod bad_input;
 mod blame;
 mod builds;
+mod dashboard;
 mod examples;
 mod googletest;
 mod harness;

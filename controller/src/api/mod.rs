@@ -26,14 +26,14 @@ use crate::App;
 use crate::error::{Cause, Result};
 use crate::listener::Peer;
 
-const ADMINS: &[Role] = &[Role::Admin];
-const SUBMITTERS: &[Role] = &[Role::Admin, Role::Submit];
-const READERS: &[Role] = &[Role::Admin, Role::Submit, Role::Read];
+pub const ADMINS: &[Role] = &[Role::Admin];
+pub const SUBMITTERS: &[Role] = &[Role::Admin, Role::Submit];
+pub const READERS: &[Role] = &[Role::Admin, Role::Submit, Role::Read];
 const AGENTS: &[Role] = &[Role::Admin, Role::Lab, Role::Volunteer];
 const WRITERS: &[Role] = &[Role::Admin, Role::Submit, Role::Lab, Role::Volunteer];
 const ANY_ROLE: &[Role] = &[Role::Admin, Role::Submit, Role::Read, Role::Lab, Role::Volunteer];
 
-type Shared = State<Arc<App>>;
+pub type Shared = State<Arc<App>>;
 
 pub fn router(app: Arc<App>) -> Router {
     let only = |roles: &'static [Role], route: MethodRouter<Arc<App>>| {
@@ -50,6 +50,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/runs", only(SUBMITTERS, post(runs::submit)))
         .route("/v1/runs/{run}", only(READERS, get(runs::status)))
         .route("/v1/runs/{run}/report", only(READERS, get(runs::report)))
+        .route("/v1/runs/{run}/report.html", only(READERS, get(runs::html)))
         .route("/v1/runs/{run}/cases", only(READERS, get(runs::cases)))
         .route("/v1/runs/{run}/shards", only(READERS, get(runs::shards)))
         .route("/v1/runs/{run}/cancel", only(SUBMITTERS, post(runs::cancel)))
@@ -65,7 +66,8 @@ pub fn router(app: Arc<App>) -> Router {
         .with_state(app.clone())
 }
 
-/// Leaves the [`Token`](crate::store::Token) in the request for its handler.
+/// Leaves the [`Token`](crate::store::Token) in the request for its handler, unless the route
+/// is for readers and the farm is public.
 async fn authorize(
     State((app, roles)): State<(Arc<App>, &'static [Role])>,
     ConnectInfo(peer): ConnectInfo<Peer>,
@@ -73,6 +75,9 @@ async fn authorize(
     next: Next,
 ) -> Result<Response> {
     let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    if app.public && roles == READERS && header.is_none() {
+        return Ok(next.run(request).await);
+    }
     let Some(secret) =
         header.and_then(|header| header.strip_prefix("Bearer ")).filter(|it| !it.is_empty())
     else {

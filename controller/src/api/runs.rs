@@ -7,7 +7,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::Report;
 use gfxfarm_jobs::wire::{CaseQuery, RunStatus, RunSummary, ShardSummary, Submission};
@@ -97,6 +97,10 @@ async fn open_status(app: &App, id: RunId, after: usize) -> Result<Option<RunSta
 
 pub async fn report(State(app): Shared, Path(id): Path<RunId>) -> Result<Json<Report>> {
     app.report(&id).await.map(Json)
+}
+
+pub async fn html(State(app): Shared, Path(id): Path<RunId>) -> Result<Html<String>> {
+    crate::web::standalone(&app, &id).await
 }
 
 pub async fn shards(State(app): Shared, Path(id): Path<RunId>) -> Result<Json<Vec<ShardSummary>>> {

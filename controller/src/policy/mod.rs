@@ -13,6 +13,7 @@ mod judge;
 mod ledger;
 mod load;
 mod outlier;
+mod overview;
 mod plan;
 mod report;
 mod run;
@@ -22,6 +23,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod time;
+mod timeline;
 mod verdict;
 mod waiting;
 
@@ -30,9 +32,11 @@ pub use self::farm::{Changes, Farm, Refused, Settings};
 pub use self::fleet::{Caller, DeviceAction};
 pub use self::history::{Forecast, History};
 pub use self::load::{Activity, OpenWork};
+pub use self::overview::{Cause, Headline, MAX_FINDINGS, Overview, Whereabouts};
 pub use self::plan::{Build, Plan};
 pub use self::report::{Listings, News};
 pub use self::run::Run;
 pub use self::signed::willing;
 pub use self::time::Time;
+pub use self::timeline::{Bar, Mark};
 pub use self::verdict::PoolRecord;

@@ -135,7 +135,7 @@ impl Run {
         })
     }
 
-    fn case(
+    pub(super) fn case(
         &self,
         task: TaskIndex,
         name: &str,
@@ -207,7 +207,7 @@ fn is_notable(task: &Task, case: CaseIndex) -> bool {
         || (task.is_over() && task.cases.status(case).is_none())
 }
 
-fn ruling(task: &Task, case: CaseIndex) -> (Option<Status>, Option<String>) {
+pub(super) fn ruling(task: &Task, case: CaseIndex) -> (Option<Status>, Option<String>) {
     let attempts = task.cases.attempts(case);
     match (
         task.cases.troubles().get(&case).map(|trouble| &trouble.standing),

@@ -135,6 +135,12 @@ pub struct Listing {
     pub skipped: Vec<(String, String)>,
 }
 
+impl Listing {
+    pub fn index_of(&self, name: &str) -> Option<CaseIndex> {
+        (0..).zip(&self.names).find(|(_, other)| *other == name).map(|(index, _)| index)
+    }
+}
+
 pub enum Lister {
     Known(Listing),
     /// The listings of these programs, joined in order.

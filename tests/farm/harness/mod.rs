@@ -1,10 +1,12 @@
 //! A scratch directory in which to run gfxfarm, and ways to make its tests and hardware misbehave.
 
+mod browser;
 mod farm;
 mod gpu;
 mod network;
 mod process;
 mod results;
+mod visitor;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -14,11 +16,13 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+pub use self::browser::Browser;
 pub use self::farm::Farm;
 pub use self::gpu::{Gpu, HANG_LINE, RUNTIME_HANG};
 pub use self::network::{cutting_proxy, serve_file};
 pub use self::process::{Ended, Process, is_alive};
 pub use self::results::{Results, outcomes, places};
+pub use self::visitor::Visitor;
 
 /// Generous, since it is reached only when a test is about to fail.
 const PATIENCE: Duration = Duration::from_secs(180);

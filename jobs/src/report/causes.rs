@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use gfxfarm_jobs::fault::Fault;
-use gfxfarm_jobs::report::{AttemptReport, CaseReport, Status};
-use gfxfarm_jobs::result::Finding;
+use crate::fault::Fault;
+use crate::report::{AttemptReport, CaseReport, Status};
+use crate::result::Finding;
 
 /// Cases with the same status for the same reason.
 pub struct Group<'a> {
@@ -30,7 +30,7 @@ pub fn groups(cases: &[CaseReport]) -> Vec<Group<'_>> {
 }
 
 /// Reasons that differ only in a number or an address have one cause. `gfx1151` is neither.
-fn without_values(reason: &str) -> String {
+pub fn without_values(reason: &str) -> String {
     let words = reason.split(|c: char| !c.is_alphanumeric());
     words.filter(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect()
 }

@@ -1,0 +1,229 @@
+//! The dashboard, the HTML report and the metrics, over HTTP and in a real browser.
+
+use gfxfarm_jobs::report::Verdict;
+use gfxfarm_jobs::wire::DeviceState;
+use reqwest::Method;
+
+use crate::harness::{
+    AWAIT_GO, Browser, Farm, Gpu, HANG, HANG_LINE, Lab, Visitor, assert_has, eventually, numbered,
+};
+
+const MARKUP: &str = "<img src=x onerror=alert(1)>&amp;";
+
+/// A run in which one case hangs a GPU once, and one with markup in its name and output fails.
+fn troubled_run<'a>(lab: &'a Lab, flags: &str) -> (Farm<'a>, String) {
+    let mut farm = Farm::start(lab, flags);
+    farm.gpu_agents(Gpu::GFX1100, &["a", "b"]);
+    let softmax = format!("[ $GFXFARM_ATTEMPT != 1 ] || {{ echo reducing; {HANG_LINE}; {HANG}; }}");
+    let wrong = format!("test -e $LAB/fixed || {{ echo 'said </pre>{MARKUP}'; exit 1; }}");
+    lab.job("", &[("good", "true"), ("softmax", &softmax), ("wrong", &wrong)]);
+    lab.write("job.yaml", lab.read("job.yaml").replace(" wrong:", &format!(" '{MARKUP}':")));
+    let run = farm.run("").expect(Verdict::Failed).run.to_string();
+    (farm, run)
+}
+
+#[test]
+fn reading_takes_a_token_and_acting_takes_the_right_one_from_our_own_pages() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "");
+    farm.cpu_agents(&["a"]);
+    let mut visitor = Visitor::of(&farm.url);
+    for path in ["/", "/runs", "/runs/x/report.json", "/fleet", "/metrics"] {
+        assert_eq!(visitor.get(path).status, 401, "{path}");
+    }
+    assert_eq!(visitor.sign_in("gfxfarm_unknown").status, 401);
+    assert_eq!(visitor.sign_in(&farm.new_token("lab")).status, 401);
+
+    let welcome = visitor.sign_in(&farm.new_token("read"));
+    assert_eq!(welcome.headers["location"], "/fleet");
+    assert_has(welcome.headers["set-cookie"].to_str().unwrap(), "HttpOnly; SameSite=Lax");
+    let fleet = visitor.get("/fleet");
+    assert_has(fleet.headers["content-security-policy"].to_str().unwrap(), "default-src 'none'");
+    assert!(fleet.body.contains("/cpu") && !fleet.body.contains("Drain"));
+    for action in ["/fleet/a/cpu/drain", "/runs/x/cancel", "/runs/x/retry"] {
+        assert_eq!(visitor.post(action, "").status, 403, "{action}");
+    }
+
+    visitor.sign_in(&farm.token);
+    for (name, value) in
+        [("origin", "http://other.invalid"), ("sec-fetch-site", "same-site"), ("accept", "*/*")]
+    {
+        let forged = visitor.send(Method::POST, "/fleet/a/cpu/drain", |it| it.header(name, value));
+        assert_eq!(forged.status, 403, "{name}");
+    }
+    assert_eq!(visitor.post("/v1/devices/a/cpu/drain", "").status, 401, "the API takes no cookie");
+    assert_eq!(farm.states_of("a"), [DeviceState::Idle]);
+    assert_eq!(visitor.post("/fleet/a/cpu/drain", "").status, 303);
+    assert_eq!(farm.states_of("a"), [DeviceState::Drained]);
+}
+
+#[test]
+fn a_public_farm_shows_everyone_what_went_wrong_as_text_and_lets_nobody_act() {
+    let lab = Lab::new();
+    let (farm, run) = troubled_run(&lab, "--public");
+    let visitor = Visitor::of(&farm.url);
+    assert_has(visitor.page("/"), "1 case failed");
+    let page = visitor.page(&format!("/runs/{run}"));
+    for part in ["1 failed", "1 flaky", "gpu_hang", "mark hang", "rect class=\"retry\" x="] {
+        assert_has(&page, part);
+    }
+    let links = page.split("href=\"").skip(1).filter_map(|rest| rest.split('"').next());
+    let links = links.filter(|link| link.starts_with('/') && !link.ends_with(".json"));
+    let pages = links.map(|link| visitor.page(&link.replace("&amp;", "&"))).collect::<String>();
+    for part in ["MES failed to respond", "61 °C", "#!/bin/sh", "said &#60;/pre&#62;&#60;img"] {
+        assert_has(&pages, part);
+    }
+    assert!(!pages.contains("<img") && !page.contains("<img"));
+
+    assert_has(visitor.page(&format!("/runs/{run}/case?name=good")), "Log of shard");
+    let unknown = visitor.get(&format!("/runs/{run}/case?name=<b>"));
+    assert_eq!(unknown.status, 404);
+    assert_has(unknown.body, "has no case called &#60;b&#62;");
+    assert_eq!(visitor.post(&format!("/runs/{run}/retry"), "").status, 403);
+    assert_eq!(visitor.post(&format!("/v1/runs/{run}/retry"), "").status, 401);
+    assert_eq!(visitor.get(&format!("/v1/blobs/{}", "0".repeat(64))).status, 401);
+
+    let metrics = visitor.page("/metrics");
+    for sample in [
+        r#"gfxfarm_devices{arch="gfx1100",os="linux",state="quarantined"} 0"#,
+        r#"gfxfarm_last_run_verdict{job="test",verdict="failed"} 1"#,
+        r#"gfxfarm_runs_last_day{job="test",verdict="passed"} 0"#,
+        "gfxfarm_open_runs 0",
+    ] {
+        assert_has(&metrics, sample);
+    }
+}
+
+#[test]
+fn work_with_no_device_shows_as_waiting_and_wanted_and_a_large_cause_is_abridged() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "--public");
+    farm.gpu_agents(Gpu::GFX1100, &["a"]);
+    lab.job("targets: [gfx1100, gfx1250]", &numbered(150, AWAIT_GO));
+    let (run, visitor) = (farm.submit(""), Visitor::of(&farm.url));
+    eventually("a case has started", || !lab.read("ledger").is_empty());
+
+    let page = visitor.page(&format!("/runs/{run}"));
+    assert_has(&page, "no gfx1250 device online");
+    assert_has(&page, "data-refresh");
+    assert_has(visitor.page(&format!("/runs/{run}/case?name=case-149")), "badge busy");
+    assert_has(visitor.page("/fleet").split("id=\"wanted\"").nth(1).unwrap(), "gfx1250");
+    let metrics = visitor.page("/metrics");
+    assert_has(&metrics, r#"gfxfarm_open_suites{state="stalled",target="gfx1250"} 1"#);
+    assert_has(&metrics, r#"gfxfarm_open_cases{target="gfx1100/linux"} 150"#);
+
+    farm.gfxfarm(&format!("cancel {run}"));
+    let page = visitor.page(&format!("/runs/{run}?target=gfx1100/linux"));
+    assert_has(&page, "150 not run");
+    assert_has(&page, "and 50 more");
+    assert!(!page.contains("data-refresh"));
+}
+
+#[test]
+fn an_html_report_is_one_file_that_holds_the_evidence() {
+    let lab = Lab::new();
+    lab.job("", &[("good", "true"), ("wrong", "echo 'off by <b>one</b>'; exit 1")]);
+    lab.gfxfarm("run job.yaml --cpu-agents 1 --html report.html").expect(1);
+    let report = lab.read("report.html");
+    for part in ["<style>", "1 failed", "off by &#60;b&#62;one", "#!/bin/sh"] {
+        assert_has(&report, part);
+    }
+    assert!(report.split("href=\"").skip(1).all(|address| address.starts_with('#')));
+    assert!(["<script", "<form", "src="].iter().all(|outside| !report.contains(outside)));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn in_a_browser_an_operator_finds_a_failure_retries_it_and_drains_a_device() {
+    let lab = Lab::new();
+    let (farm, _) = troubled_run(&lab, "");
+    let browser = Browser::start(&lab);
+    browser.open(&farm.url);
+    browser.enter("#token", &farm.token);
+    browser.await_text(".matrix", "1 case failed");
+    assert_eq!(browser.ask("document.cookie"), "");
+
+    browser.click("a.cell.bad");
+    browser.await_text("#causes", MARKUP);
+    browser.click(".cause li a");
+    browser.await_text(".attempt pre", &format!("said </pre>{MARKUP}"));
+    assert_eq!(browser.text("h1"), MARKUP);
+    assert_has(lab.shell(&browser.text(".script")).expect(1).stdout, MARKUP);
+
+    lab.write("fixed", "");
+    browser.click(".crumbs a + a");
+    browser.await_text(".actions", "Retry");
+    browser.click(".actions button");
+    browser.await_text(".facts", "retry of");
+    browser.await_text("#verdict", "passed");
+
+    browser.click("nav a[href='/fleet']");
+    browser.await_text("#devices", "Drain");
+    browser.click("[formaction$='/drain']");
+    browser.await_text("#devices", "drained by an operator");
+    browser.click("[formaction$='/resume']");
+    eventually("the device is back", || !browser.text("#devices").contains("drained"));
+    farm.await_state("a", DeviceState::Idle);
+    browser.click("[action='/sign-out'] button");
+    browser.await_text("h1", "Sign in");
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn in_a_browser_a_run_updates_in_place_can_be_cancelled_and_says_when_it_is_stale() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "");
+    farm.cpu_agents(&["a"]);
+    lab.job("", &[("first", AWAIT_GO), ("second", HANG)]);
+    let browser = Browser::start(&lab);
+    browser.open(&format!("{}/runs/{}", farm.url, farm.submit("")));
+    browser.enter("#token", &farm.token);
+    browser.await_text(".overall", "2 to go");
+    browser.ask("window.neverReloaded = true");
+    lab.write("go", "");
+    browser.await_text(".overall", "1 passed");
+    assert_eq!(browser.ask("window.neverReloaded"), true);
+
+    browser.click(".actions button");
+    browser.accept_dialog();
+    browser.await_text("#verdict", "cancelled");
+
+    browser.open(&farm.url);
+    assert_eq!(browser.ask("document.getElementById('stale').hidden"), true);
+    farm.kill_controller();
+    eventually("the page warns", || {
+        browser.ask("document.getElementById('stale').hidden") == false
+    });
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn in_a_browser_every_page_fits_a_phone_follows_the_theme_and_keeps_its_policy() {
+    let lab = Lab::new();
+    let (farm, run) = troubled_run(&lab, "--public");
+    farm.gfxfarm(&format!("report {run} --html report.html")).expect(1);
+    let of_run = ["", "/case?name=softmax", "/shards/1"].map(|page| format!("/runs/{run}{page}"));
+    let others = ["/", "/runs", "/fleet", "/sign-in"];
+    let pages = of_run.iter().map(String::as_str).chain(others);
+    let mut urls = Vec::from_iter(pages.map(|page| format!("{}{page}", farm.url)));
+    urls.push(format!("file://{}", lab.path("report.html").display()));
+
+    let browser = Browser::start(&lab);
+    for (width, scheme, paper) in
+        [(1280, "light", "rgb(245, 246, 248)"), (360, "dark", "rgb(13, 16, 21)")]
+    {
+        browser.emulate(width, scheme);
+        for url in &urls {
+            browser.open(url);
+            assert_eq!(
+                browser.ask("getComputedStyle(document.body).backgroundColor"),
+                paper,
+                "{url}"
+            );
+            let too_wide = "[...document.querySelectorAll('html, .card')]\
+                            .filter(it => it.scrollWidth > it.clientWidth).map(it => it.outerHTML)";
+            assert_eq!(browser.ask(too_wide), serde_json::json!([]), "{url} at {width}");
+            assert_eq!(browser.errors(), [""; 0], "{url}");
+        }
+    }
+}

@@ -29,6 +29,8 @@ CREATE TABLE runs (
     job TEXT NOT NULL,
     submitted_at BIGINT NOT NULL,
     ended_at BIGINT,
+    pinned BIGINT NOT NULL DEFAULT 0,
+    scored BIGINT NOT NULL DEFAULT 0,
     summary TEXT NOT NULL,
     -- The digest of its frozen record, a moment after it ends.
     archive TEXT,
@@ -38,6 +40,7 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_by_age ON runs (submitted_at);
 CREATE INDEX runs_by_job_and_age ON runs (job, submitted_at);
+CREATE INDEX runs_unscored ON runs (ended_at) WHERE scored = 0;
 CREATE INDEX runs_unarchived ON runs (id) WHERE archive IS NULL;
 
 -- Each row packs some consecutive entries of one run's journal.
@@ -73,3 +76,84 @@ CREATE TABLE pool_records (
     ended_at BIGINT NOT NULL
 );
 CREATE INDEX pool_records_by_age ON pool_records (ended_at);
+
+CREATE TABLE scorecards (
+    run TEXT PRIMARY KEY,
+    job TEXT NOT NULL,
+    variables TEXT NOT NULL,
+    submitted_at BIGINT NOT NULL,
+    -- Neither a drill nor a measurement for the gate.
+    ordinary BIGINT NOT NULL,
+    -- Whether the gate has ever passed it, and its latest verdict, if any.
+    accepted BIGINT NOT NULL DEFAULT 0,
+    verdict TEXT NOT NULL DEFAULT '',
+    card BYTEA NOT NULL,
+    gate BYTEA,
+    -- The blobs that the run needs, from the first time that retention asks.
+    holdings BYTEA
+);
+CREATE INDEX scorecards_by_job ON scorecards (job, ordinary, submitted_at);
+
+-- Each row packs the results of some thousands of cases, in the order of their listing.
+CREATE TABLE score_pages (
+    run TEXT NOT NULL,
+    sheet BIGINT NOT NULL,
+    page BIGINT NOT NULL,
+    scores BYTEA NOT NULL,
+    PRIMARY KEY (run, sheet, page)
+);
+
+-- An index of each listing by name, which every run with that listing shares.
+CREATE TABLE name_pages (
+    listing TEXT NOT NULL,
+    page BIGINT NOT NULL,
+    first_name BYTEA NOT NULL,
+    names BYTEA NOT NULL,
+    PRIMARY KEY (listing, page)
+);
+
+CREATE TABLE publications (
+    channel TEXT NOT NULL,
+    published_at BIGINT NOT NULL,
+    digest TEXT NOT NULL,
+    version TEXT NOT NULL,
+    -- Empty once retention has let it go.
+    build TEXT NOT NULL,
+    PRIMARY KEY (channel, published_at)
+);
+CREATE INDEX publications_by_digest ON publications (digest);
+
+CREATE TABLE schedules (
+    name TEXT PRIMARY KEY,
+    job TEXT NOT NULL,
+    times TEXT NOT NULL,
+    schedule TEXT NOT NULL,
+    done_until BIGINT NOT NULL,
+    tested TEXT NOT NULL
+);
+
+CREATE TABLE slots (
+    schedule TEXT NOT NULL,
+    slot_at BIGINT NOT NULL,
+    manual BIGINT NOT NULL,
+    slot TEXT NOT NULL,
+    -- Empty for a slot with no run.
+    run TEXT NOT NULL,
+    -- Empty once it has been submitted.
+    submission TEXT NOT NULL,
+    PRIMARY KEY (schedule, slot_at, manual)
+);
+CREATE INDEX slots_unstarted ON slots (slot_at) WHERE submission <> '';
+
+CREATE TABLE outbox (
+    id TEXT PRIMARY KEY,
+    body TEXT NOT NULL,
+    written_at BIGINT NOT NULL,
+    due_at BIGINT NOT NULL,
+    attempts BIGINT NOT NULL
+);
+
+CREATE TABLE unused_blobs (
+    digest TEXT PRIMARY KEY,
+    since BIGINT NOT NULL
+);

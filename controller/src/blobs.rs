@@ -135,6 +135,22 @@ impl Blobs {
         }
     }
 
+    /// Each blob with its size. Files that gfxfarm did not name are none of its business.
+    pub fn list(&self) -> impl Stream<Item = Result<(Digest, u64)>> + use<> {
+        self.0.list(None).map_err(Error::from).try_filter_map(|file| {
+            let digest = file.location.filename().and_then(|name| name.parse().ok());
+            let digest = digest.filter(|&digest| path_of(digest) == file.location);
+            std::future::ready(Ok(digest.map(|digest| (digest, file.size))))
+        })
+    }
+
+    pub async fn delete(&self, digest: Digest) -> Result<()> {
+        match self.0.delete(&path_of(digest)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            deleted => Ok(deleted?),
+        }
+    }
+
     pub async fn put_packed(&self, value: impl Serialize + Send + 'static) -> Result<Digest> {
         let packed = off_thread(move || blob::pack(&value)).await?.map_err(Error::damaged)?;
         let digest = Digest::of(&packed);

@@ -21,6 +21,12 @@ use crate::{App, off_thread};
 
 impl App {
     pub async fn submit(&self, submission: Submission) -> Result<RunSummary> {
+        let plan = self.plan(submission).await?;
+        Ok(self.desk.call(|farm, now| farm.submit(new_run_id(now), plan, now)).await??)
+    }
+
+    pub async fn plan(&self, submission: Submission) -> Result<Plan> {
+        self.store.note_wanted(submission.job).await?;
         let invalid = |why: &dyn ToString| Error::from(Refused::Invalid(why.to_string()));
         check_signature(Subject::Job(submission.job), submission.signature.as_ref())?;
         let source: JobSource = self.blobs.get_packed(submission.job).await?;
@@ -47,11 +53,10 @@ impl App {
             plan.notes.extend(unwilling);
             Ok(Plan { signature: submission.signature, ..plan })
         });
-        let plan = Plan { audit_seed: rand::random(), ..plan.await?? };
-        Ok(self.desk.call(|farm, now| farm.submit(new_run_id(now), plan, now)).await??)
+        Ok(Plan { audit_seed: rand::random(), ..plan.await?? })
     }
 
-    async fn build(&self, build: SubmittedBuild) -> Result<Build> {
+    pub async fn build(&self, build: SubmittedBuild) -> Result<Build> {
         let SubmittedBuild { tree, inventory, signature } = build;
         check_signature(Subject::Build(&tree), signature.as_ref())?;
         self.check_tree(&tree).await?;
@@ -64,6 +69,7 @@ impl App {
 
     async fn check_tree(&self, tree: &Tree) -> Result<()> {
         for archive in &tree.archives {
+            self.store.note_wanted(archive.digest).await?;
             if self.blobs.size(archive.digest).await? != archive.size {
                 return Err(Refused::Invalid(format!(
                     "{} is not {} bytes long",
@@ -196,7 +202,12 @@ fn check_listing(listing: &Listing) -> Result<(), String> {
 
 /// `20261225-3fa9c1d27b`: the day, so that people can place it, and enough chance never to repeat.
 fn new_run_id(now: Time) -> RunId {
-    let time = humantime::format_rfc3339(std::time::UNIX_EPOCH + now.since(Time(0))).to_string();
-    let id = format!("{}-{}", time[..10].replace('-', ""), hex::encode(rand::random::<[u8; 5]>()));
+    derived_run_id(now, &rand::random::<u128>().to_string())
+}
+
+/// The same wherever it is made from this seed, so that several controllers open one run.
+pub fn derived_run_id(day: Time, seed: &str) -> RunId {
+    let day = day.to_string()[..10].replace('-', "");
+    let id = format!("{day}-{}", &Digest::of(seed.as_bytes()).hex()[..10]);
     id.parse().expect("digits and a dash make a valid id")
 }

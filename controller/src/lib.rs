@@ -7,6 +7,7 @@ mod desk;
 mod error;
 mod intake;
 mod listener;
+mod nightly;
 mod options;
 mod policy;
 mod store;
@@ -18,6 +19,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures_util::future::OptionFuture;
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::suite::Listing;
@@ -33,6 +35,7 @@ pub use self::error::Error;
 use self::error::{Cause, Result};
 pub use self::listener::TlsOptions;
 use self::listener::{Listener, Peer};
+use self::nightly::Chores;
 pub use self::options::Options;
 use self::policy::{Run, Settings, Time};
 use self::store::Store;
@@ -47,6 +50,8 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct Controller {
     app: Arc<App>,
     clerk: Clerk,
+    /// A farm that lasts for one run has none.
+    chores: Option<Chores>,
     listener: Listener,
     address: SocketAddr,
 }
@@ -64,6 +69,7 @@ struct App {
     ended_runs: Cache<RunId, Arc<Run>>,
     public: bool,
     freezing: tokio::sync::Mutex<()>,
+    scoring: tokio::sync::Mutex<()>,
 }
 
 impl Controller {
@@ -77,15 +83,18 @@ impl Controller {
             blobs,
             lease_time,
             quarantine_wait,
+            nightly,
             closed_fleet,
             ..
         } = options;
+        let chores = Some(Chores::new(&nightly)?).filter(|_| !closed_fleet);
         std::fs::create_dir_all(&state).map_err(Error::file(&state))?;
         let blobs = blobs.map_or_else(
             || Blobs::in_directory(&state.join("blobs")),
             |place| Blobs::open(&place),
         )?;
-        let store = Store::open(database.as_deref(), &state).await?;
+        let mut store = Store::open(database.as_deref(), &state).await?;
+        store.outbox.is_open = nightly.webhook.is_some();
         if !store.has_admin().await? {
             // The file comes first: a token that nobody holds would lock the operator out.
             let (secret, path) = (Store::new_secret(), state.join("admin.token"));
@@ -114,8 +123,9 @@ impl Controller {
             ended_runs: Cache::new(2),
             public: options.public,
             freezing: Default::default(),
+            scoring: Default::default(),
         };
-        Ok(Controller { app: Arc::new(app), clerk, listener, address })
+        Ok(Controller { app: Arc::new(app), clerk, chores, listener, address })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -131,14 +141,17 @@ impl Controller {
     }
 
     pub async fn serve(self, stop: CancellationToken) -> Result<()> {
-        let Controller { app, clerk, listener, address } = self;
+        let Controller { app, clerk, chores, listener, address } = self;
         let routes = api::router(app.clone()).merge(web::router(app.clone()));
         let routes = routes.into_make_service_with_connect_info::<Peer>();
         let server =
             axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
         let server = tokio::spawn(server.into_future());
-        stop.run_until_cancelled(async { tokio::join!(clerk.work(), app.freeze_ended_runs()) })
-            .await;
+        let chores = OptionFuture::from(chores.as_ref().map(|chores| chores.work(&app)));
+        stop.run_until_cancelled(async {
+            tokio::join!(clerk.work(), app.freeze_ended_runs(), chores)
+        })
+        .await;
         let served = tokio::time::timeout(GRACE, server).await;
         let _ = tokio::time::timeout(GRACE, app.store.close()).await;
         match served {

@@ -36,6 +36,8 @@ pub struct Options {
     /// Let anyone read runs, logs, devices and metrics without a token
     #[arg(long, env = "GFXFARM_PUBLIC")]
     pub public: bool,
+    #[command(flatten)]
+    pub nightly: crate::nightly::Options,
     /// No device will join later, so work that none can take ends at once.
     #[arg(skip)]
     pub closed_fleet: bool,
@@ -52,6 +54,7 @@ impl Default for Options {
             lease_time: Duration::from_secs(60),
             quarantine_wait: Duration::from_secs(60),
             public: false,
+            nightly: Default::default(),
             closed_fleet: false,
         }
     }

@@ -51,6 +51,8 @@ macro_rules! name_type {
 }
 
 name_type!(RunId, "run id");
+name_type!(ChannelName, "channel name");
+name_type!(ScheduleName, "schedule name");
 name_type!(
     /// Each agent counts as one host.
     AgentName,

@@ -100,6 +100,14 @@ impl Target {
             && memory_bytes >= self.min_memory_bytes - self.min_memory_bytes / 32
     }
 
+    /// Whether every device of `other` has the architecture, size and system that this one names.
+    pub fn covers(&self, other: &Target) -> bool {
+        let has_arch = |own: &Arch| other.arch.as_ref().is_some_and(|it| own.covers(it.as_str()));
+        self.arch.as_ref().is_none_or(has_arch)
+            && self.compute_units.is_none_or(|units| other.compute_units == Some(units))
+            && self.os.is_none_or(|os| other.os == Some(os))
+    }
+
     /// Whether some device could belong to both.
     pub fn overlaps(&self, other: &Target) -> bool {
         let arches = self.arch.as_ref().zip(other.arch.as_ref());

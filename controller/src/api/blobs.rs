@@ -32,6 +32,7 @@ pub async fn read(
     {
         return Err(Refused::Forbidden(format!("no lease of this agent needs {digest}")).into());
     }
+    app.store.note_wanted(digest).await?;
     let size = app.blobs.size(digest).await?;
     // A server may ignore a range, and only this form is needed to resume.
     let range = headers.get(RANGE).and_then(|range| range.to_str().ok());
@@ -66,6 +67,7 @@ pub async fn write(
 ) -> Result<StatusCode> {
     let limit = if SUBMITTERS.contains(&token.role) { MAX_BUILD_BYTES } else { MAX_AGENT_BYTES };
     let cut = |why| Error::from(Refused::Invalid(format!("the upload was cut short: {why}")));
+    app.store.note_wanted(digest).await?;
     app.blobs.write(digest, limit, body.into_data_stream().map_err(cut)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -4,6 +4,7 @@ mod agents;
 mod blobs;
 mod limits;
 mod metrics;
+mod nightly;
 mod operators;
 mod refusal;
 mod runs;
@@ -55,6 +56,21 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/runs/{run}/shards", only(READERS, get(runs::shards)))
         .route("/v1/runs/{run}/cancel", only(SUBMITTERS, post(runs::cancel)))
         .route("/v1/runs/{run}/retry", only(SUBMITTERS, post(runs::retry)))
+        .route("/v1/runs/{run}/gate", only(SUBMITTERS, post(nightly::gate)))
+        .route("/v1/runs/{run}/gate/rehearse", only(READERS, post(nightly::rehearse_gate)))
+        .route("/v1/runs/{run}/support", only(READERS, get(nightly::support)))
+        .route("/v1/runs/{run}/pin", only(SUBMITTERS, post(nightly::pin)))
+        .route("/v1/runs/{run}/unpin", only(SUBMITTERS, post(nightly::unpin)))
+        .route("/v1/compare", only(READERS, get(nightly::compare)))
+        .route("/v1/history", only(READERS, get(nightly::history)))
+        .route("/v1/trends", only(READERS, get(nightly::trends)))
+        .route("/v1/channels", only(READERS, get(nightly::channels)))
+        .route("/v1/channels/{channel}", only(SUBMITTERS, post(nightly::publish)))
+        .route("/v1/schedules", only(READERS, get(nightly::schedules)))
+        .route("/v1/schedules", only(SUBMITTERS, post(nightly::add_schedule)))
+        .route("/v1/schedules/{name}/remove", only(SUBMITTERS, post(nightly::remove_schedule)))
+        .route("/v1/schedules/{name}/run-now", only(SUBMITTERS, post(nightly::run_now)))
+        .route("/v1/prune", only(ADMINS, post(nightly::prune)))
         .route("/v1/devices", only(READERS, get(operators::devices)))
         .route("/v1/devices/{agent}/{id}/{action}", only(ADMINS, post(operators::act_on_device)))
         .route("/v1/tokens", only(ADMINS, get(tokens::list).post(tokens::create)))

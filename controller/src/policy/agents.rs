@@ -60,6 +60,9 @@ impl Farm {
     }
 
     fn quarantine(&mut self, name: &DeviceName, reason: &str, outlier: bool, now: Time) {
+        if self.fleet.device(name).is_some_and(|device| device.quarantine.is_none()) {
+            self.changes.quarantined.push((name.clone(), reason.to_owned()));
+        }
         let wait = self.settings.quarantine_wait;
         self.fleet.edit_device(name, |device| device.put_in_quarantine(reason, wait, now));
         let affected = self.runs.values().filter(|run| run.ledger.devices.contains_key(name));

@@ -73,6 +73,7 @@ impl Dispatcher<'_> {
     /// Whether the rules let this device run the work at all.
     pub fn allows(&self, rerun: &Rerun, device: &DeviceName, profile: &Profile) -> bool {
         self.allows_kind(rerun, profile)
+            && self.run.plan.lets_run(self.task, device)
             && (rerun.confined_to.is_empty() || rerun.confined_to.contains(device))
     }
 
@@ -86,7 +87,8 @@ impl Dispatcher<'_> {
 
     /// The usable devices that may take the work, busy or not.
     pub fn candidates(&self, rerun: &Rerun) -> impl Iterator<Item = &DeviceName> {
-        let devices = self.groups(rerun).flatten();
+        let devices =
+            self.groups(rerun).flatten().filter(|device| self.run.plan.lets_run(self.task, device));
         devices.filter(|device| rerun.confined_to.is_empty() || rerun.confined_to.contains(device))
     }
 

@@ -48,7 +48,7 @@ pub struct Farm {
     pub(super) offered: BTreeMap<DeviceName, Time>,
     /// Whether an agent that had nothing to do may now have an order.
     pub(super) stirred: bool,
-    changes: Changes,
+    pub(super) changes: Changes,
 }
 
 /// What must be stored before anyone is told of it.
@@ -59,6 +59,8 @@ pub struct Changes {
     pub opened: Vec<RunSummary>,
     pub ended: Vec<RunSummary>,
     pub hosts: Vec<(AgentName, Host)>,
+    /// The devices that were in service until now, each with the reason.
+    pub quarantined: Vec<(DeviceName, String)>,
 }
 
 impl Changes {
@@ -122,6 +124,11 @@ impl Farm {
 
     pub fn submit(&mut self, id: RunId, plan: Plan, now: Time) -> Result<RunSummary, Refused> {
         self.open(id, vec![Entry { at: now, event: Event::Submitted(Box::new(plan)) }], now)
+    }
+
+    /// For an id that others derive too. Should their run have ended already, storing this one fails.
+    pub fn submit_once(&mut self, id: RunId, plan: Plan, now: Time) -> Result<(), Refused> {
+        if self.runs.contains_key(&id) { Ok(()) } else { self.submit(id, plan, now).map(drop) }
     }
 
     /// Opens a run that inherits the journal of the ended run `from`.

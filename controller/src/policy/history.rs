@@ -179,6 +179,6 @@ fn paces<'a>(
 }
 
 /// To within 1%, which packs far smaller than noise does.
-fn round(seconds: f64) -> f32 {
+pub(super) fn round(seconds: f64) -> f32 {
     f32::from_bits((seconds as f32).to_bits() & !0xffff)
 }

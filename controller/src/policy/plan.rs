@@ -14,8 +14,10 @@ use gfxfarm_jobs::text::list;
 use gfxfarm_jobs::wire::Choice;
 use serde::{Deserialize, Serialize};
 
+use super::Terms;
 use super::event::TaskIndex;
 use super::fleet::Profile;
+use super::gate::Sample;
 
 pub struct Build {
     pub tree: Tree,
@@ -45,6 +47,9 @@ pub struct Plan {
     pub lacks_targets: bool,
     /// What the job names and this run leaves out.
     pub notes: Vec<String>,
+    pub terms: Terms,
+    /// One for each task, in a run that only times cases again.
+    pub samples: Vec<Sample>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,6 +105,8 @@ impl Plan {
             tasks: Vec::new(),
             lacks_targets: false,
             notes: Vec::new(),
+            terms: Terms::new(job, builds),
+            samples: Vec::new(),
         };
         let planner = Planner { job, builds, devices };
         let targets = planner.targets(&mut plan.notes);
@@ -161,7 +168,7 @@ impl Plan {
     }
 
     /// Adds the target if no task has needed it yet.
-    fn position_of(&mut self, target: &TargetPlan) -> usize {
+    pub(super) fn position_of(&mut self, target: &TargetPlan) -> usize {
         let same =
             |other: &TargetPlan| other.devices == target.devices && other.build == target.build;
         let position = self.targets.iter().position(same).unwrap_or_else(|| {

@@ -203,6 +203,7 @@ impl Run {
         let task = &mut self.tasks[index];
         task.stopwatch.note_startup(close.startup_seconds);
         if let Some(listed) = listed.filter(|_| task.listing.is_none()) {
+            let listed = self.plan.samples.get(index).map_or(listed, |sample| &sample.listed);
             task.cases = Cases::new(listed.cases);
             task.stopwatch.expect(listed);
             task.listing = Some(listed.clone());

@@ -1,7 +1,8 @@
 //! A moment on the controller's clock.
 
+use std::fmt;
 use std::ops::Add;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,5 +22,12 @@ impl Add<Duration> for Time {
 
     fn add(self, duration: Duration) -> Time {
         Time(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
+/// `2027-01-31T03:00:00Z`.
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_rfc3339_seconds(UNIX_EPOCH + self.since(Time(0))).fmt(f)
     }
 }

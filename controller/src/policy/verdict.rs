@@ -147,7 +147,7 @@ impl Run {
     }
 
     /// All that keeps a target with no failure from passing.
-    fn doubts(
+    pub(super) fn doubts(
         &self,
         target: usize,
         tasks: &[TaskIndex],

@@ -1,8 +1,10 @@
 //! Keeps a [`Farm`] in step with the database, one transaction at a time.
 
 use futures_util::TryStreamExt;
+use gfxfarm_jobs::wire::Announcement;
 use sqlx::{Any, Transaction, query, query_as, query_scalar};
 
+use super::outbox::Outbox;
 use super::{Store, from_json, pack, parse, to_json, unpack};
 use crate::error::Result;
 use crate::policy::{Changes, Entry, Farm, Time};
@@ -18,6 +20,7 @@ pub struct Revision(i64);
 pub struct Turn {
     transaction: Transaction<'static, Any>,
     revision: i64,
+    outbox: Outbox,
 }
 
 impl Store {
@@ -25,7 +28,7 @@ impl Store {
         let mut transaction = self.pool.begin().await?;
         let raise = query_scalar("UPDATE farm SET revision = revision + 1 RETURNING revision");
         let revision = raise.fetch_one(&mut *transaction).await?;
-        Ok(Turn { transaction, revision })
+        Ok(Turn { transaction, revision, outbox: self.outbox })
     }
 }
 
@@ -104,6 +107,10 @@ impl Turn {
                 .bind(summary.run.as_str())
                 .execute(&mut *connection)
                 .await?;
+        }
+        for (device, reason) in changes.quarantined.iter().cloned() {
+            let quarantined = Announcement::DeviceQuarantined { device, reason };
+            self.outbox.add(&mut self.transaction, &quarantined, now).await?;
         }
         self.transaction.commit().await?;
         Ok(Revision(self.revision))

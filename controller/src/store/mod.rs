@@ -1,8 +1,14 @@
 //! The database. One set of queries serves SQLite and PostgreSQL.
 
+mod channels;
 mod farm;
+mod gates;
+mod outbox;
 mod overviews;
+mod retention;
 mod runs;
+mod schedules;
+mod scores;
 mod tokens;
 
 use std::fs::File;
@@ -18,6 +24,9 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AnyPool, Executor, SqlSafeStr};
 
 pub use self::farm::Revision;
+pub use self::outbox::Letter;
+use self::outbox::Outbox;
+pub use self::schedules::{Booking, StoredSchedule};
 pub use self::tokens::{Terms, Token};
 use crate::error::{Cause, Error, Result};
 
@@ -30,6 +39,7 @@ const SQLITE_SETUP: &str =
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
+    pub outbox: Outbox,
     _sqlite_lock: Option<Arc<File>>,
 }
 
@@ -40,7 +50,11 @@ impl Store {
         let options = AnyPoolOptions::new().max_connections(CONNECTIONS).test_before_acquire(false);
         let store = match url {
             Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
-                Store { pool: options.connect(url).await?, _sqlite_lock: None }
+                Store {
+                    pool: options.connect(url).await?,
+                    outbox: Outbox::default(),
+                    _sqlite_lock: None,
+                }
             }
             Some(url) => {
                 let refusal =
@@ -67,7 +81,11 @@ impl Store {
         let options = options.after_connect(|connection, _| {
             Box::pin(async { connection.execute(SQLITE_SETUP).await.map(drop) })
         });
-        Ok(Store { pool: options.connect(&url).await?, _sqlite_lock: Some(Arc::new(lock)) })
+        Ok(Store {
+            pool: options.connect(&url).await?,
+            outbox: Outbox::default(),
+            _sqlite_lock: Some(Arc::new(lock)),
+        })
     }
 
     async fn migrate(&self) -> Result<()> {

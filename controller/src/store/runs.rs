@@ -3,6 +3,7 @@
 use futures_util::TryStreamExt;
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::report::RunState;
 use gfxfarm_jobs::wire::{Progress, RunSummary};
 use sqlx::{query, query_as, query_scalar};
 
@@ -20,6 +21,13 @@ impl Store {
         let (summary, archive) =
             row.ok_or_else(|| Refused::Unknown(format!("there is no run {id}")))?;
         Ok((from_json(&summary)?, archive.as_deref().map(parse).transpose()?))
+    }
+
+    /// `None` if there is no such run.
+    pub async fn state_of(&self, id: &RunId) -> Result<Option<RunState>> {
+        let row = query_scalar("SELECT summary FROM runs WHERE id = $1").bind(id.as_str());
+        let summary: Option<String> = row.fetch_optional(&self.pool).await?;
+        summary.map(|summary| Ok(from_json::<RunSummary>(&summary)?.state)).transpose()
     }
 
     pub async fn recent_runs(&self) -> Result<Vec<RunSummary>> {
@@ -44,10 +52,12 @@ impl Store {
         &self,
         id: &RunId,
     ) -> Result<impl Iterator<Item = Result<Vec<Entry>>> + Send + use<>> {
-        let rows = query_scalar("SELECT entries FROM journal WHERE run = $1 ORDER BY position")
-            .bind(id.as_str());
-        let rows: Vec<Vec<u8>> = rows.fetch_all(&self.pool).await?;
-        Ok(rows.into_iter().map(|row| unpack(&row)))
+        Ok(self.packed_journal(id).await?.into_iter().map(|row| unpack(&row)))
+    }
+
+    pub async fn packed_journal(&self, id: &RunId) -> Result<Vec<Vec<u8>>> {
+        let rows = query_scalar("SELECT entries FROM journal WHERE run = $1 ORDER BY position");
+        Ok(rows.bind(id.as_str()).fetch_all(&self.pool).await?)
     }
 
     /// Does nothing if another controller has got there first.

@@ -2,6 +2,7 @@
 
 mod choice;
 mod files;
+mod gate;
 mod limits;
 mod suite;
 mod targets;
@@ -15,6 +16,7 @@ use serde_with::{DisplayFromStr, serde_as};
 use serde_yaml::Value;
 
 pub use self::files::Files;
+pub use self::gate::{CasePattern, GateRules, Performance};
 pub use self::limits::{Retry, Timeouts};
 use self::limits::{RetrySettings, TimeoutSettings};
 pub use self::suite::{Outline, Suite};
@@ -69,6 +71,7 @@ pub struct Job {
     pub priority: i8,
     /// The volunteers whose unconfirmed results may gate a release.
     pub trust: Vec<String>,
+    pub gate: GateRules,
     pub suites: Vec<Outline>,
     extra_files: Vec<PathBuf>,
     vars: Vars,
@@ -93,6 +96,8 @@ struct Settings {
     priority: i8,
     #[serde(default)]
     trust: Vec<String>,
+    #[serde(default)]
+    gate: GateRules,
     #[serde(default)]
     files: Vec<PathBuf>,
     suites: Vec<Value>,
@@ -134,6 +139,7 @@ impl Job {
                 .map_err(|why: String| document.error(&root.join("retry"), why))?,
             priority: settings.priority,
             trust: settings.trust,
+            gate: settings.gate,
             extra_files: settings.files,
             vars: settings.vars,
             set: source.set.clone(),

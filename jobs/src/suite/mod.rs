@@ -64,6 +64,11 @@ pub trait Kind: Send + Sync {
     fn is_drill(&self) -> bool {
         false
     }
+
+    /// Whether it runs gfxfarm's own kernels, and so tests none of the build's libraries.
+    fn is_builtin(&self) -> bool {
+        false
+    }
 }
 
 /// A suite's settings yield one part, or several that run in different places.
@@ -138,6 +143,11 @@ pub struct Listing {
 impl Listing {
     pub fn index_of(&self, name: &str) -> Option<CaseIndex> {
         (0..).zip(&self.names).find(|(_, other)| *other == name).map(|(index, _)| index)
+    }
+
+    /// The cases to run, and then those that cannot.
+    pub fn all_names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().chain(self.skipped.iter().map(|(name, _)| name)).map(String::as_str)
     }
 }
 

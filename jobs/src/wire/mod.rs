@@ -3,14 +3,20 @@
 mod access;
 mod agent;
 mod client;
+mod gate;
+mod history;
 mod log;
+mod nightly;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::access::*;
 pub use self::agent::*;
 pub use self::client::*;
+pub use self::gate::*;
+pub use self::history::*;
 pub use self::log::*;
+pub use self::nightly::*;
 
 /// The body of every response that is not a success.
 #[derive(Debug, Serialize, Deserialize)]

@@ -179,6 +179,10 @@ impl Kind for Conv {
     fn is_drill(&self) -> bool {
         !self.drills().is_empty()
     }
+
+    fn is_builtin(&self) -> bool {
+        matches!(self.runner, Runner::Builtin(_))
+    }
 }
 
 impl From<FileError> for SuiteError {

@@ -1,0 +1,124 @@
+//! The support matrix: how far one run's evidence takes each architecture and operating system.
+
+use std::collections::BTreeMap;
+
+use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::device::{CPU_ARCH, Os};
+use gfxfarm_jobs::job::GateRules;
+use gfxfarm_jobs::report::Verdict;
+use gfxfarm_jobs::target::Target;
+use gfxfarm_jobs::wire::{GateTarget, SupportRow};
+
+use crate::policy::Scorecard;
+use crate::policy::scorecard::Sheet;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    Nothing,
+    BuildPassing,
+    SanityTested,
+    ReleaseReady,
+}
+
+struct Evidence {
+    build: Option<Digest>,
+    level: Level,
+    /// Why it gets no further.
+    reason: Option<String>,
+}
+
+/// `gated` begins with the gate's word on each of the card's targets, or is empty if it has had none.
+pub fn support_matrix(
+    card: &Scorecard,
+    rules: &GateRules,
+    gated: &[GateTarget],
+) -> Vec<SupportRow> {
+    let mut rows: BTreeMap<(String, Option<Os>), Evidence> = BTreeMap::new();
+    for (index, (target, report)) in card.targets.iter().enumerate() {
+        let Some(arch) = target.arch.as_ref().filter(|arch| !arch.is_family()) else { continue };
+        let (level, reason) = level(card, index, rules, gated);
+        let key = (arch.to_string(), target.os);
+        // Of two targets that differ only in their compute units, the worse one speaks.
+        if rows.get(&key).is_none_or(|other| other.level > level) {
+            rows.insert(key, Evidence { build: report.build, level, reason });
+        }
+    }
+    for named in &card.terms.named {
+        for (arch, &has_code) in &named.has_code {
+            let os = named.target.os;
+            if !rows.keys().any(|(known, its)| known == arch && (os.is_none() || os == *its)) {
+                let (level, reason) = untested(named.build, has_code, "nothing passed on one");
+                rows.insert((arch.clone(), os), Evidence { build: named.build, level, reason });
+            }
+        }
+    }
+    let row = |((arch, os), Evidence { build, level, reason })| SupportRow {
+        arch,
+        os,
+        build,
+        build_passing: level >= Level::BuildPassing,
+        sanity_tested: level >= Level::SanityTested,
+        release_ready: level >= Level::ReleaseReady,
+        reason,
+    };
+    rows.into_iter().filter(|((arch, _), _)| arch != CPU_ARCH).map(row).collect()
+}
+
+fn level(
+    card: &Scorecard,
+    index: usize,
+    rules: &GateRules,
+    gated: &[GateTarget],
+) -> (Level, Option<String>) {
+    let (target, report) = &card.targets[index];
+    let mut sheets = card.sheets_of(index);
+    let stop = |level, why: &str| (level, Some(why.to_owned()));
+    if let Some(lacks) = sheets.clone().find_map(|sheet| sheet.lacks.as_ref()) {
+        return stop(Level::Nothing, lacks);
+    }
+    let has_code = card.terms.named.iter().filter(|named| named.build == report.build);
+    let has_code = has_code
+        .filter(|named| named.target.overlaps(target))
+        .find_map(|named| *named.has_code.get(target.arch.as_ref()?.as_str())?);
+    if card.drill {
+        return untested(report.build, has_code, "a drill is no evidence");
+    }
+    if report.build.is_none() || !sheets.clone().any(|sheet| sheet.has_pass) {
+        return untested(report.build, has_code, "nothing passed on one");
+    }
+    if !report.unconfirmed.is_empty() {
+        return untested(report.build, has_code, "no independent machine confirmed the results");
+    }
+    let is_sanity = |sheet: &Sheet| rules.sanity.contains(&sheet.place.suite);
+    let is_unsound = |it: &Sheet| !it.has_pass || it.counts.failed + it.counts.not_run > 0;
+    if let Some(sheet) = sheets.clone().find(|sheet| is_sanity(sheet) && is_unsound(sheet)) {
+        return stop(Level::BuildPassing, &format!("the suite {} did not pass", sheet.place.suite));
+    }
+    let has_sound_suite = !sheets.clone().all(is_unsound);
+    let short = if has_sound_suite { Level::SanityTested } else { Level::BuildPassing };
+    let is_builtin = |sheet: &Sheet| card.terms.builtin.contains(&sheet.place.suite);
+    if !sheets.any(|sheet| sheet.has_pass && !is_sanity(sheet) && !is_builtin(sheet)) {
+        return stop(short, "only sanity suites and built-in kernels passed");
+    }
+    if gated.is_empty() {
+        return stop(short, "the gate has not decided on the run");
+    }
+    let mut bearing = card.targets.iter().zip(gated).filter(|((other, its), _)| {
+        its.build == report.build && (other == target || *other == Target::default())
+    });
+    match bearing.find(|(_, gated)| gated.verdict != Verdict::Passed) {
+        Some((_, gated)) => (short, Some(gated.reasons.join("; "))),
+        None => (Level::ReleaseReady, None),
+    }
+}
+
+/// For an architecture whose hardware says nothing, for this reason.
+fn untested(build: Option<Digest>, has_code: Option<bool>, why: &str) -> (Level, Option<String>) {
+    let (level, reason) = match (build, has_code) {
+        (None, _) => (Level::Nothing, "the run had no build for it".to_owned()),
+        (_, Some(false)) => (Level::Nothing, "the build lacks device code for it".to_owned()),
+        (_, None) => (Level::Nothing, format!("{why}, and the build was not scanned for its code")),
+        (_, Some(true)) => (Level::BuildPassing, why.to_owned()),
+    };
+    (level, Some(reason))
+}

@@ -1,0 +1,64 @@
+//! What the gate and the support matrix need to know of a job, fixed when its run is planned.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::job::{GateRules, Job, TargetEntry};
+use gfxfarm_jobs::suite::Requirement;
+use gfxfarm_jobs::target::Target;
+use serde::{Deserialize, Serialize};
+
+use super::Build;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Terms {
+    pub rules: GateRules,
+    /// The suites that run gfxfarm's own kernels.
+    pub builtin: BTreeSet<String>,
+    /// The job's targets as it names them, even those that no suite or device was found for.
+    pub named: Vec<Named>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Named {
+    pub target: Target,
+    pub required: bool,
+    pub build: Option<Digest>,
+    /// Each architecture that it stands for, and whether the build has code for it, if that is known.
+    pub has_code: BTreeMap<String, Option<bool>>,
+}
+
+impl Terms {
+    pub fn new(job: &Job, builds: &[Option<Build>]) -> Terms {
+        let builtin = job.every_suite().filter(|(_, suite)| {
+            suite.as_ref().is_ok_and(|suite| suite.parts.iter().any(|part| part.kind.is_builtin()))
+        });
+        let named = job.targets.iter().zip(builds);
+        Terms {
+            rules: job.gate.clone(),
+            builtin: builtin.map(|(outline, _)| outline.name.clone()).collect(),
+            named: named.filter_map(|(entry, build)| Named::new(entry, build.as_ref())).collect(),
+        }
+    }
+}
+
+impl Named {
+    fn new(entry: &TargetEntry, build: Option<&Build>) -> Option<Named> {
+        let Target { arch, compute_units, os, .. } = &entry.target;
+        let arch = arch.as_ref()?;
+        let members = match arch.is_family() {
+            true => Vec::from_iter(arch.known_members()),
+            false => vec![arch.as_str()],
+        };
+        let has_code = |arch: &str| {
+            let inventory = build?.inventory.as_ref()?;
+            Some(inventory.lacks(Requirement::Code, arch, *compute_units, *os).is_none())
+        };
+        Some(Named {
+            target: entry.target.clone(),
+            required: entry.required,
+            build: build.map(|build| build.tree.digest()),
+            has_code: members.into_iter().map(|arch| (arch.to_owned(), has_code(arch))).collect(),
+        })
+    }
+}

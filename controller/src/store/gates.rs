@@ -1,0 +1,51 @@
+//! The gate's decisions, which make runs into baselines.
+
+use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::report::Verdict;
+use gfxfarm_jobs::wire::{Announcement, GateReport};
+use sqlx::{query, query_scalar};
+
+use super::{Store, pack, parse, to_json, unpack};
+use crate::error::Result;
+use crate::policy::{Scorecard, Time};
+
+impl Store {
+    /// The latest decision on the run.
+    pub async fn decision(&self, run: &RunId) -> Result<Option<GateReport>> {
+        let row = query_scalar("SELECT gate FROM scorecards WHERE run = $1 AND gate IS NOT NULL");
+        let row: Option<Vec<u8>> = row.bind(run.as_str()).fetch_optional(&self.pool).await?;
+        row.map(|report| unpack(&report)).transpose()
+    }
+
+    /// A run that was accepted once stays a baseline, whatever it is held against later.
+    pub async fn keep_decision(&self, report: &GateReport, now: Time) -> Result<()> {
+        let Some(verdict) = report.verdict else { return Ok(()) };
+        let mut transaction = self.pool.begin().await?;
+        let change = query("UPDATE scorecards SET verdict = $1 WHERE run = $2 AND verdict <> $1");
+        let change = change.bind(verdict.to_string()).bind(report.run.as_str());
+        if change.execute(&mut *transaction).await?.rows_affected() > 0 {
+            let GateReport { run, job, reasons, .. } = report.clone();
+            let decided = Announcement::GateDecided { run, job, verdict, reasons };
+            self.outbox.add(&mut transaction, &decided, now).await?;
+        }
+        query("UPDATE scorecards SET gate = $1, accepted = accepted | $2 WHERE run = $3")
+            .bind(pack(report)?)
+            .bind(i64::from(verdict == Verdict::Passed))
+            .bind(report.run.as_str())
+            .execute(&mut *transaction)
+            .await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// The last run of the same job and variables, before this one, that the gate accepted.
+    pub async fn baseline(&self, card: &Scorecard) -> Result<Option<RunId>> {
+        let row = query_scalar(
+            "SELECT run FROM scorecards
+             WHERE job = $1 AND variables = $2 AND submitted_at < $3 AND accepted = 1
+             ORDER BY submitted_at DESC LIMIT 1",
+        );
+        let row = row.bind(&card.summary.job).bind(to_json(&card.set)?);
+        let row = row.bind(card.summary.submitted_at as i64).fetch_optional(&self.pool).await?;
+        row.map(|run: String| parse(&run)).transpose()
+    }
+}

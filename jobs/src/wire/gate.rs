@@ -1,0 +1,207 @@
+//! The gate's decisions, the support matrix and comparisons of speed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Place;
+use crate::blob::Digest;
+use crate::device::Os;
+use crate::id::RunId;
+use crate::job::GateRules;
+use crate::report::{Counts, Status, Verdict};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GateRequest {
+    pub baseline: Option<RunId>,
+    /// In place of the `gate:` block that the run was submitted with.
+    pub rules: Option<GateRules>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GateReport {
+    pub run: RunId,
+    pub job: String,
+    pub baseline: Option<RunId>,
+    /// `None` while the run, or one of `measurements`, is open.
+    pub verdict: Option<Verdict>,
+    /// All that keeps the gate from passing.
+    pub reasons: Vec<String>,
+    /// What a reader should know, though it decides nothing.
+    pub notes: Vec<String>,
+    pub targets: Vec<GateTarget>,
+    pub changes: BTreeMap<Change, Changed>,
+    pub known_issues: Vec<IssueReport>,
+    /// The runs that time suspected slowdowns again: the baseline's build, then this one.
+    pub measurements: Vec<RunId>,
+    pub support: Vec<SupportRow>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GateTarget {
+    pub target: String,
+    pub required: bool,
+    pub verdict: Verdict,
+    pub reasons: Vec<String>,
+    pub counts: Counts,
+}
+
+/// How a case differs from the baseline, gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    NewFailure,
+    ExpiredIssue,
+    Slower,
+    Vanished,
+    NewlySkipped,
+    Unmeasured,
+    OldFailure,
+    KnownFailure,
+    Flaky,
+    Fixed,
+    AcceptedMissing,
+    SolverChanged,
+    Noise,
+}
+
+impl Change {
+    /// What one such case makes of its target.
+    pub fn verdict(self) -> Verdict {
+        match self {
+            Change::NewFailure | Change::ExpiredIssue | Change::Slower => Verdict::Failed,
+            Change::Vanished | Change::NewlySkipped | Change::Unmeasured => Verdict::Inconclusive,
+            _ => Verdict::Passed,
+        }
+    }
+
+    /// Follows `1 case` or `2 cases`.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Change::NewFailure => "newly failed",
+            Change::ExpiredIssue => "failed under a known issue that has expired",
+            Change::Slower => "became slower",
+            Change::Vanished => "vanished",
+            Change::NewlySkipped => "became skipped",
+            Change::Unmeasured => "looked slower, which has not been confirmed or cleared",
+            Change::OldFailure => "failed in the baseline too",
+            Change::KnownFailure => "failed under a known issue",
+            Change::Flaky => "passed only on retry",
+            Change::Fixed => "got fixed",
+            Change::AcceptedMissing => "vanished or became skipped, as `gate:` accepts",
+            Change::SolverChanged => "changed solver",
+            Change::Noise => "looked slower, but not when measured again",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Changed {
+    pub count: u64,
+    /// At most a thousand, those on required targets first.
+    pub cases: Vec<ChangedCase>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChangedCase {
+    #[serde(flatten)]
+    pub place: Place,
+    pub name: String,
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IssueReport {
+    pub case: String,
+    /// An http or https URL with no spaces, quotes or angle brackets.
+    pub link: String,
+    pub expires: String,
+    pub expired: bool,
+    /// The cases that it matches.
+    pub counts: Counts,
+}
+
+impl IssueReport {
+    /// Why someone should look at it, if they should.
+    pub fn remark(&self) -> Option<&'static str> {
+        let Counts { total, passed, skipped, .. } = self.counts;
+        match self.expired {
+            _ if passed > 0 && passed + skipped == total => Some("now passes"),
+            true => Some("has expired"),
+            false if total == 0 => Some("matches no case"),
+            false => None,
+        }
+    }
+}
+
+/// What one run shows about an architecture on an operating system.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SupportRow {
+    pub arch: String,
+    /// `None` if the job names none and the farm has no such device.
+    pub os: Option<Os>,
+    pub build: Option<Digest>,
+    pub build_passing: bool,
+    pub sanity_tested: bool,
+    pub release_ready: bool,
+    /// Why it gets no further.
+    pub reason: Option<String>,
+}
+
+/// A run, or one variant of its suites.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CompareQuery {
+    pub before: RunId,
+    pub after: RunId,
+    pub before_variant: Option<String>,
+    pub after_variant: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Comparison {
+    pub models: Vec<ModelSpeedup>,
+    /// Worst first.
+    pub cases: Vec<CaseSpeedup>,
+    /// Cases that were timed on one side only, or on different kinds of device.
+    pub unpaired: u64,
+    pub statuses: Vec<StatusChange>,
+}
+
+/// Speed-ups are the time before over the time after, so more is better.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelSpeedup {
+    #[serde(flatten)]
+    pub place: Place,
+    pub device_model: String,
+    pub model: Option<String>,
+    pub cases: u64,
+    pub before_ms: f64,
+    pub after_ms: f64,
+    /// Of the totals.
+    pub speedup: f64,
+    /// Of the cases' own speed-ups.
+    pub geometric_mean: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CaseSpeedup {
+    #[serde(flatten)]
+    pub place: Place,
+    pub name: String,
+    pub before_ms: f64,
+    pub after_ms: f64,
+    pub speedup: f64,
+    pub before_solver: Option<String>,
+    pub after_solver: Option<String>,
+}
+
+/// `None` is a case that is not there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StatusChange {
+    #[serde(flatten)]
+    pub place: Place,
+    pub name: String,
+    pub before: Option<Status>,
+    pub after: Option<Status>,
+}

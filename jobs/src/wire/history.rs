@@ -1,0 +1,122 @@
+//! What a case, or a suite's speed, has done over a job's runs.
+
+use serde::{Deserialize, Serialize};
+
+use crate::blob::Digest;
+use crate::id::{DeviceName, RunId};
+use crate::report::{Status, origin};
+use crate::target::{Pool, Target};
+
+/// A suite on a target. With a case's name, it means the same thing in every run of a job.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub suite: String,
+    pub variant: Option<String>,
+    pub target: String,
+    /// Only for cases that run once in each pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Pool>,
+}
+
+impl Place {
+    /// Whether all of its devices are `wanted`. Checks that need no GPU are in no target.
+    pub fn is_in(&self, wanted: &Target) -> bool {
+        self.target.parse().is_ok_and(|own: Target| {
+            let units = own.compute_units.or(self.pool.as_ref().map(|pool| pool.compute_units));
+            wanted.covers(&Target { compute_units: units, ..own })
+        })
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let devices = self.pool.as_ref().map_or_else(|| self.target.clone(), Pool::to_string);
+        f.write_str(&origin(&self.suite, self.variant.as_deref(), &devices))
+    }
+}
+
+/// Which runs `GET /v1/history` and `GET /v1/trends` look at.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct HistoryQuery {
+    /// A case's whole name. Trends take none.
+    pub case: Option<String>,
+    pub job: Option<String>,
+    pub suite: Option<String>,
+    pub target: Option<String>,
+    /// How many of each job's latest runs: 30 unless given, and at most 365.
+    pub runs: Option<u32>,
+}
+
+/// A run, and the build that it gave one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Occasion {
+    pub run: RunId,
+    /// Milliseconds since 1970.
+    pub submitted_at: u64,
+    pub build: Option<Digest>,
+    /// What the build was published as.
+    pub version: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CaseHistory {
+    pub job: String,
+    #[serde(flatten)]
+    pub place: Place,
+    pub name: String,
+    pub last_passing: Option<Occasion>,
+    /// The first failure since then, if there is one.
+    pub first_failing: Option<Occasion>,
+    /// The share of flaky results among those that passed, were flaky or failed.
+    pub flake_rate: f64,
+    /// Of the passes.
+    pub median_seconds: Option<f32>,
+    pub devices: Vec<DeviceHistory>,
+    /// Oldest first.
+    pub results: Vec<PastResult>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PastResult {
+    #[serde(flatten)]
+    pub occasion: Occasion,
+    pub status: Status,
+    pub reason: Option<String>,
+    /// Of its last pass, or else of its last attempt. Durations are within 1%.
+    pub device: Option<DeviceName>,
+    pub seconds: Option<f32>,
+    pub failed_on: Vec<DeviceName>,
+    pub kernel_ms: Option<f64>,
+    pub solver: Option<String>,
+}
+
+/// In how many runs a case passed on one device, and in how many it failed there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeviceHistory {
+    pub device: DeviceName,
+    pub passes: usize,
+    pub failures: usize,
+    pub median_seconds: Option<f32>,
+}
+
+/// The time that one model's convolutions have taken on one kind of device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trend {
+    pub job: String,
+    #[serde(flatten)]
+    pub place: Place,
+    pub device_model: String,
+    /// The list that the cases came from.
+    pub model: Option<String>,
+    /// Oldest first.
+    pub points: Vec<TrendPoint>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TrendPoint {
+    #[serde(flatten)]
+    pub occasion: Occasion,
+    /// Two points are comparable only if they add up the same cases.
+    pub cases: u64,
+    pub kernel_ms: f64,
+}

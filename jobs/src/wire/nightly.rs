@@ -1,0 +1,105 @@
+//! Channels of builds, schedules, retention, and what webhooks are told.
+
+use serde::{Deserialize, Serialize};
+
+use super::{RunSummary, Submission, SubmittedBuild};
+use crate::blob::Digest;
+use crate::id::{ChannelName, DeviceName, RunId, ScheduleName};
+use crate::report::Verdict;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewPublication {
+    /// A label for people, such as `7.13.0a20260430`.
+    pub version: Option<String>,
+    pub build: SubmittedBuild,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Publication {
+    pub channel: ChannelName,
+    pub version: Option<String>,
+    pub build: Digest,
+    /// Milliseconds since 1970, like every time here.
+    pub published_at: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Schedule {
+    pub name: ScheduleName,
+    pub cron: String,
+    /// An IANA name, such as `Europe/Berlin`.
+    pub zone: String,
+    pub submission: Submission,
+    /// For each of the job's targets, the channel whose newest build it gets.
+    pub channels: Vec<Option<ChannelName>>,
+    /// How long a slot waits for a new build.
+    pub wait_seconds: u64,
+    /// Whether a build that has been tested already will do.
+    pub repeat_builds: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewSchedule {
+    #[serde(flatten)]
+    pub schedule: Schedule,
+    /// Whether it may take the place of one of the same name.
+    pub replace: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ScheduleSummary {
+    pub name: ScheduleName,
+    pub job: String,
+    pub cron: String,
+    pub zone: String,
+    pub channels: Vec<ChannelName>,
+    /// In the past while that slot waits for its build.
+    pub next_slot: Option<u64>,
+    /// The latest, newest first.
+    pub slots: Vec<Slot>,
+}
+
+/// What became of one of a schedule's moments.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    pub at: u64,
+    /// Asked for with `run-now`.
+    pub manual: bool,
+    pub run: Option<RunId>,
+    pub builds: Vec<Publication>,
+    pub problem: Option<String>,
+    /// Once the gate has decided on the run.
+    #[serde(default)]
+    pub gate: Option<Verdict>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Prune {
+    pub older_than_seconds: u64,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pruned {
+    pub runs: Vec<RunId>,
+    /// Old enough to go, but pinned or a gate's baseline.
+    pub spared: Vec<RunId>,
+    pub deleted_blobs: u64,
+    pub deleted_bytes: u64,
+    /// Needed by nothing, and deleted once that has been so for a day.
+    pub unused_bytes: u64,
+}
+
+/// The body of a webhook.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", content = "data")]
+pub enum Announcement {
+    #[serde(rename = "run.finished")]
+    RunFinished(RunSummary),
+    #[serde(rename = "device.quarantined")]
+    DeviceQuarantined { device: DeviceName, reason: String },
+    #[serde(rename = "gate.decided")]
+    GateDecided { run: RunId, job: String, verdict: Verdict, reasons: Vec<String> },
+    #[serde(rename = "schedule.missed")]
+    ScheduleMissed { schedule: ScheduleName, slot: Slot },
+}

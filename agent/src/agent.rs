@@ -16,10 +16,11 @@ use crate::devices::{self, Device, Discovery};
 use crate::health::Health;
 use crate::host::{Host, Station};
 use crate::link::{Board, Link, Spool};
+use crate::owner::{Notice, Steward};
 use crate::shard::{Supplies, Warrant};
 use crate::state::State;
 use crate::worker::Worker;
-use crate::{Error, Options};
+use crate::{Error, Options, confinement};
 
 pub struct Agent {
     options: Options,
@@ -37,25 +38,22 @@ impl Agent {
     pub async fn start(options: Options, token: String) -> Result<Agent, Error> {
         spawn_blocking(move || {
             let options = options.enrolled()?;
-            let client = Client::with(&options.controller, &token, &options.transport)?;
+            let client = Client::with(&options.controller, &token, &options.transport)?
+                .paced(options.choices.max_bandwidth.map(|cap| cap.0));
             let name = match &options.name {
                 Some(name) => name.clone(),
+                None if options.choices.volunteer => {
+                    let why = "a volunteer's host name is not sent, so choose a name".to_owned();
+                    return Err(Error::BadOption { flag: "--name", why });
+                }
                 None => sysinfo::System::host_name()
                     .unwrap_or_default()
                     .parse()
                     .map_err(Error::BadHostName)?,
             };
-            let discovery = match options.cpu {
-                true => Discovery { devices: vec![Device::cpu()], left_out: Vec::new() },
-                false => devices::discover(&options.devices)?,
-            };
-            let host = Host::new(name.as_str(), &options.pass_env, &options.devices, &discovery)?;
-            discovery.left_out.iter().for_each(|why| info!("leaving out {why}"));
-            if discovery.devices.is_empty() {
-                return Err(Error::NoGpu);
-            }
+            let (host, devices) = survey(name.as_str(), &options)?;
             let state = State::open(&options.state)?;
-            let (devices, drain) = (discovery.devices, CancellationToken::new());
+            let drain = CancellationToken::new();
             Ok(Agent { options, name, client, state, host, devices, drain })
         })
         .await?
@@ -73,10 +71,12 @@ impl Agent {
         // Should this future be dropped, the workers still stop.
         let _stop_workers = shutdown.clone().drop_guard();
         let board = Board::new(shutdown.clone());
-        let cache =
-            Cache::new(state.cache(), options.cache_size.0, client.clone(), runtime.clone());
+        let notice = Notice::put_up(&state.root, format!("{name}, working for {}", client.url()))?;
+        let room = options.choices.max_disk.unwrap_or(options.cache_size).min(options.cache_size);
+        let cache = Cache::new(state.cache(), room.0, client.clone(), runtime.clone());
         let spool = Spool {
             directory: state.spool(),
+            privacy: Arc::clone(&host.privacy),
             client: client.clone(),
             runtime: runtime.clone(),
             shutdown: shutdown.clone(),
@@ -97,12 +97,21 @@ impl Agent {
                 None => Condition::Probing,
             };
             let (slot, errands) = board.add(device.info.clone(), condition);
-            let station = Arc::new(Station::new(&host, device, &state.owner()));
+            let station = Arc::new(Station::new(&host, device, &state.owner(), state.work(&id)));
+            let steward = Steward {
+                station: Arc::clone(&station),
+                choices: options.choices.clone(),
+                slot: slot.clone(),
+                cache: Arc::clone(&cache),
+                state: state.root.clone(),
+                shutdown: shutdown.clone(),
+            };
             let worker = Worker {
                 health: Health::new(
                     Arc::clone(&station),
                     &cache,
                     state.known_good(&id),
+                    slot.clone(),
                     shutdown.clone(),
                 ),
                 supplies: Supplies::new(
@@ -119,12 +128,15 @@ impl Agent {
                 state: state.root.clone(),
                 pause: None,
             };
-            ready.push((worker, own));
+            ready.push((steward, worker, own));
         }
         // None starts before all hold their known-good builds, which one might otherwise evict.
         let mut workers = JoinSet::new();
-        for (worker, unsent) in ready {
-            workers.spawn_blocking(|| worker.run(unsent));
+        for (steward, worker, unsent) in ready {
+            workers.spawn_blocking(|| {
+                steward.start();
+                worker.run(unsent);
+            });
         }
 
         let poll = Poll {
@@ -139,10 +151,12 @@ impl Agent {
             publisher: options.publisher,
             leaving: false,
         };
-        let mut link = Link { client, board: board.clone(), poll };
+        let mut link =
+            Link { client, board: board.clone(), privacy: Arc::clone(&host.privacy), poll };
         let mut was_idle = false;
         let mut result = tokio::select! {
             () = shutdown.cancelled() => Ok(()),
+            () = notice.follow(&board) => Ok(()),
             () = board.drained(&drain) => Ok(()),
             () = board.idle_for(options.ephemeral) => {
                 info!("leaving, since no work has come");
@@ -165,4 +179,32 @@ impl Agent {
         }
         result
     }
+}
+
+/// Finds at least one device, and checks the options against what was found.
+fn survey(name: &str, options: &Options) -> Result<(Arc<Host>, Vec<Device>), Error> {
+    let discovery = match options.cpu {
+        true => Discovery { devices: vec![Device::cpu()], left_out: Vec::new() },
+        false => devices::discover(&options.devices)?,
+    };
+    let host = Host::new(name, options, &discovery)?;
+    discovery.left_out.iter().for_each(|why| info!("leaving out {why}"));
+    if discovery.devices.is_empty() {
+        return Err(Error::NoGpu);
+    }
+    options.choices.check(&options.devices, &discovery.devices)?;
+    Ok((host, discovery.devices))
+}
+
+/// Refuses the options that an agent would, and says whether it could confine tests.
+pub(crate) fn rehearse(options: &Options) -> Result<String, Error> {
+    let (host, mut devices) = survey("rehearsal", options)?;
+    let station = Station::new(&host, devices.remove(0), "rehearsal", options.state.join("join"));
+    Ok(match (options.choices.confines(), confinement::try_out(&station)) {
+        (false, _) => "Tests will run unconfined, with all of your rights.\n".to_owned(),
+        (true, Ok(())) => {
+            "Tests will be confined: no home directory, credential or network.\n".to_owned()
+        }
+        (true, Err(why)) => format!("The agent takes no work until it can confine tests: {why}.\n"),
+    })
 }

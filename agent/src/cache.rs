@@ -114,9 +114,8 @@ impl Cache {
     /// Removes unused trees, least recently used first, until `limit` is kept to or none is left.
     /// Tells whether it removed any.
     pub fn evict(&self, limit: u64) -> bool {
-        let found = fs::read_dir(&self.directory).into_iter().flatten().flatten();
-        let digests = found.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let mut entries: Vec<_> = digests.map(|digest| (self.measure(digest), digest)).collect();
+        let mut entries: Vec<_> =
+            self.digests().map(|digest| (self.measure(digest), digest)).collect();
         entries.sort_unstable();
         let mut total: u64 = entries.iter().map(|((_, size), _)| size).sum();
         let mut has_removed = false;
@@ -138,6 +137,15 @@ impl Cache {
             }
         }
         has_removed
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.digests().map(|digest| self.measure(digest).1).sum()
+    }
+
+    fn digests(&self) -> impl Iterator<Item = Digest> {
+        let found = fs::read_dir(&self.directory).into_iter().flatten().flatten();
+        found.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
     }
 
     fn fill(&self, tree: &Tree, stop: &CancellationToken) -> Result<(), FetchError> {

@@ -8,7 +8,13 @@ use crate::{Agent, Error, Options};
 
 /// Serves until told otherwise. SIGTERM drains the agent; a second signal, or Ctrl-C, stops it.
 pub async fn serve(options: Options) -> Result<(), Error> {
-    let mut requests = Requests::listen().map_err(Error::Signals)?;
+    let mut requests = Requests::listen(&options.state).map_err(Error::Signals)?;
+    let result = heed(&mut requests, options).await;
+    requests.close(result.as_ref().err());
+    result
+}
+
+async fn heed(requests: &mut Requests, options: Options) -> Result<(), Error> {
     let token = options.token()?;
     let agent = Agent::start(options, token).await?;
     let (drain, stop) = (agent.drain.clone(), CancellationToken::new());

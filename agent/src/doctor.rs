@@ -1,7 +1,7 @@
 //! `doctor`: what this host offers, which detectors work, and how to mend each gap.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt, io};
 
@@ -14,7 +14,7 @@ use crate::devices::{self, Device};
 use crate::health::probe::{self, Probed};
 use crate::host::{Host, Station};
 use crate::watch::Sensors;
-use crate::{DeviceOptions, Error, environment};
+use crate::{DeviceOptions, Error, Options, environment};
 
 const GROUPS: &str = "add this user to the groups `render` and `video` and log in again; give a container --device /dev/kfd --device /dev/dri";
 
@@ -46,7 +46,8 @@ pub async fn doctor(options: &DeviceOptions) -> Result<Diagnosis, Error> {
     let options = options.clone();
     tokio::task::spawn_blocking(move || {
         let discovery = devices::discover(&options)?;
-        let host = Host::new("doctor", &[], &options, &discovery)?;
+        let host =
+            Host::new("doctor", &Options { devices: options, ..Options::default() }, &discovery)?;
         let devices = discovery.devices.iter().map(|device| device.info.clone()).collect();
         let mut diagnosis = Diagnosis { devices, checks: Vec::new() };
         for why in &discovery.left_out {
@@ -67,6 +68,10 @@ impl Diagnosis {
             let remedy = "tests get it only through --pass-env; do not pass it, or results are filed under the wrong architecture";
             self.add("environment", Status::Warning, detail, Some(remedy));
         }
+        if devices.is_empty() && cfg!(windows) {
+            let remedy = "install AMD's display driver, which brings HIP";
+            return self.add("GPUs", Status::Problem, "none to offer", Some(remedy));
+        }
         if devices.is_empty() {
             let (nodes, nvidia) = (
                 host.options.sysfs().join(devices::KFD_NODES),
@@ -83,7 +88,7 @@ impl Diagnosis {
                 let detail =
                     format!("{error}; a hang that only the log shows is found at its deadline");
                 let remedy = "give the agent CAP_SYSLOG, or set kernel.dmesg_restrict=0";
-                self.add("kernel log", Status::Warning, detail, Some(remedy));
+                self.add("kernel log", Status::Warning, detail, cfg!(unix).then_some(remedy));
             }
         }
         if devices.iter().all(|device| device.amd.is_none()) {
@@ -119,7 +124,8 @@ impl Diagnosis {
         if let Some(amd) = &device.amd {
             self.check_access(&format!("{id} access"), &amd.render_node);
         }
-        let station = Station::new(host, device, &format!("doctor-{}", std::process::id()));
+        let station =
+            Station::new(host, device, &format!("doctor-{}", std::process::id()), PathBuf::new());
         let name = format!("{id} probe");
         match probe::run(&station, None, &CancellationToken::new()) {
             Probed::Passed(words) => {

@@ -8,7 +8,7 @@ use gfxfarm_jobs::suite::Command;
 
 use crate::devices::{Device, PIN_VARIABLES};
 use crate::options::TOKEN_VARIABLE;
-use crate::platform::{BASIC_VARIABLES, LIBRARY_DIRECTORY, LIBRARY_VARIABLE};
+use crate::platform::{BASIC_VARIABLES, LIBRARY_DIRECTORY, LIBRARY_VARIABLE, ROCM_VARIABLES};
 use crate::{DeviceOptions, Error};
 
 pub type Variables = BTreeMap<String, String>;
@@ -48,8 +48,8 @@ impl Environment {
                 Some(absolute.map_err(Error::bad_path("--rocm", path))?)
             }
             None => {
-                let usual = env::var_os("ROCM_PATH").map(PathBuf::from);
-                usual.into_iter().chain(["/opt/rocm".into()]).find(|path| path.is_dir())
+                let usual = ROCM_VARIABLES.iter().filter_map(env::var_os).map(PathBuf::from);
+                usual.chain(["/opt/rocm".into()]).find(|path| path.is_dir())
             }
         };
         Ok(Environment { agent: agent.to_owned(), passed: inherited(pass).collect(), rocm })
@@ -96,7 +96,7 @@ pub fn of_command(shard: &Variables, command: &Command, device: &Device) -> Vari
 
 /// No job can move itself to a device that it was not given.
 pub fn pin(variables: &mut Variables, device: &Device) {
-    variables.retain(|name, _| !PIN_VARIABLES.contains(&name.as_str()));
+    variables.retain(|name, _| !PIN_VARIABLES.iter().any(|pin| pin.eq_ignore_ascii_case(name)));
     variables.extend(device.pin.iter().map(|(name, value)| ((*name).to_owned(), value.clone())));
 }
 

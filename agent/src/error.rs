@@ -29,6 +29,8 @@ pub enum Error {
     NoHelper(io::Error),
     #[error("cannot listen for signals: {0}")]
     Signals(io::Error),
+    #[error("the agent has not obeyed yet, and will when it can: {0}")]
+    Unheeded(String),
     #[error(transparent)]
     Controller(#[from] client::Error),
     #[error("did not join; answer yes, or pass --yes")]
@@ -51,6 +53,7 @@ impl Error {
             | File { .. }
             | NoHelper(_)
             | Signals(_)
+            | Unheeded(_)
             | Service { .. }
             | Bug(_) => false,
         }

@@ -40,8 +40,11 @@ enum Task {
     },
     /// Tells whether a device works
     Probe(DeviceArgs),
-    /// Lists the NVIDIA GPUs
-    Discover,
+    /// Lists the GPUs that a runtime sees
+    Discover {
+        #[arg(value_parser = backend)]
+        backend: Backend,
+    },
 }
 
 #[derive(clap::Args)]
@@ -83,8 +86,8 @@ fn run(task: Task) -> Result<(), Box<dyn Error>> {
         Task::Probe(device) => {
             println!("{}", gfxfarm_kernels::probe(device.backend, &device.arch)?)
         }
-        Task::Discover => {
-            println!("{}", serde_json::to_string(&gfxfarm_kernels::discover_cuda()?)?)
+        Task::Discover { backend } => {
+            println!("{}", serde_json::to_string(&gfxfarm_kernels::discover(backend)?)?)
         }
     }
     Ok(())

@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use gfxfarm_agent::{DeviceOptions, Error, Join, Options};
+use gfxfarm_agent::{Control, DeviceOptions, Error, Join, Options};
 
 const COMMANDS: &str = "`gfxfarm-agent doctor` checks whether this machine is ready.\n\
-                        `gfxfarm-agent join INVITATION` lends it to a farm.";
+                        `gfxfarm-agent join INVITATION` lends it to a farm.\n\
+                        `gfxfarm-agent status`, `pause` and `resume` look after a running agent.";
 
 /// Runs a farm's tests on this machine's GPUs
 #[derive(Parser)]
@@ -32,12 +33,21 @@ struct Joining {
     join: Join,
 }
 
+#[derive(Parser)]
+struct Controlling {
+    #[command(subcommand)]
+    control: Control,
+}
+
 fn main() -> ExitCode {
     let words = || std::env::args_os().skip(1);
     let result = match words().next().as_ref().and_then(|word| word.to_str()) {
         Some("internal") => return gfxfarm_agent::internal(words().skip(1).collect()),
         Some("doctor") => doctor(Doctor::parse_from(words()).options),
         Some("join") => join(Joining::parse_from(words()).join),
+        Some("status" | "pause" | "resume") => {
+            Controlling::parse().control.run().map(|status| println!("{status}"))
+        }
         _ => serve(Serve::parse().options),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -8,9 +8,9 @@ use bytesize::ByteSize;
 use gfxfarm_jobs::id::AgentName;
 use gfxfarm_jobs::signing::PublicKey;
 
-use crate::Error;
 use crate::client::Transport;
 use crate::join::{Enrolment, joined_state};
+use crate::{Choices, Error};
 
 pub(crate) const TOKEN_VARIABLE: &str = "GFXFARM_TOKEN";
 
@@ -57,6 +57,8 @@ pub struct Options {
     pub cache_size: ByteSize,
     #[command(flatten)]
     pub devices: DeviceOptions,
+    #[command(flatten)]
+    pub choices: Choices,
 }
 
 impl Default for Options {
@@ -74,6 +76,7 @@ impl Default for Options {
             ephemeral: None,
             cache_size: ByteSize::gib(64),
             devices: DeviceOptions::default(),
+            choices: Choices::default(),
         }
     }
 }
@@ -112,6 +115,9 @@ pub struct DeviceOptions {
     /// The site's own fault signatures
     #[arg(long, value_name = "FILE")]
     pub signatures: Option<PathBuf>,
+    /// Offer only this GPU, named by its id or its architecture
+    #[arg(long = "device", value_name = "ID")]
+    pub only: Vec<String>,
     /// Leave out integrated GPUs
     #[arg(long)]
     pub no_integrated: bool,
@@ -143,6 +149,12 @@ impl DeviceOptions {
     /// The `dev` beside the sysfs tree, so that the two always describe one machine.
     pub(crate) fn dev(&self) -> PathBuf {
         self.sysfs().with_file_name("dev")
+    }
+
+    /// The same for `proc`, where other programs' use of a GPU shows.
+    #[cfg(unix)]
+    pub(crate) fn proc(&self) -> PathBuf {
+        self.sysfs().with_file_name("proc")
     }
 
     pub(crate) fn probe_timeout(&self) -> Duration {

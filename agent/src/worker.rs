@@ -55,7 +55,7 @@ impl Worker {
                 _ if self.spool.shutdown.is_cancelled() => return,
                 Ok(Errand::Probe { ticket }) => {
                     self.health.check();
-                    self.show(Some(ticket).filter(|_| !self.spool.shutdown.is_cancelled()));
+                    self.show(Some(ticket).filter(|_| !self.health.owes_probe));
                 }
                 Ok(Errand::Leave) => return,
                 Err(_) => self.idle(),
@@ -73,6 +73,7 @@ impl Worker {
             journal,
             Means { station: &self.station, health, supplies, stop },
         );
+        self.slot.let_go();
         if is_disk_full {
             self.pause_for_room();
         }
@@ -88,7 +89,8 @@ impl Worker {
             platform::release_memory();
         }
         let has_faulted = self.health.has_faulted();
-        if (has_faulted || self.health.is_due()) && self.slot.claim(Condition::Probing) {
+        let wants_probe = has_faulted || self.health.owes_probe || self.health.is_due();
+        if wants_probe && self.slot.objection().is_none() && self.slot.claim(Condition::Probing) {
             let _ = if has_faulted { self.health.recover() } else { self.health.check() };
             self.show(None);
             self.health.reboot_if_wanted();

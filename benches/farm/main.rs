@@ -6,6 +6,7 @@ mod hangs;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/farm/harness/mod.rs"]
 mod harness;
+mod idle;
 mod pages;
 mod suites;
 
@@ -14,8 +15,9 @@ use std::time::Instant;
 
 type Group = fn(&mut Figures);
 
-const GROUPS: [(&str, Group); 4] = [
+const GROUPS: [(&str, Group); 5] = [
     ("suites", suites::measure),
+    ("idle", idle::measure),
     ("hangs", hangs::measure),
     ("delivery", delivery::measure),
     ("pages", pages::measure),

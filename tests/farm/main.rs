@@ -12,3 +12,4 @@ mod reports;
 mod service;
 mod supervision;
 mod tools;
+mod windows;

@@ -52,9 +52,10 @@ pub fn probe(backend: Backend, arch: &str) -> Result<String, Error> {
     }
 }
 
-/// The NVIDIA GPUs that this process can see, each with its value for `CUDA_VISIBLE_DEVICES`.
-pub fn discover_cuda() -> Result<Vec<(DeviceInfo, String)>, Error> {
-    Ok(Driver::load(&Installation::from_environment(Vendor::Nvidia))?.cuda_devices()?)
+/// The GPUs that a runtime shows this process, each with the value that pins a process to it.
+pub fn discover(backend: Backend) -> Result<Vec<(DeviceInfo, String)>, Error> {
+    let vendor = if backend == Backend::Cuda { Vendor::Nvidia } else { Vendor::Amd };
+    Ok(Driver::load(&Installation::from_environment(vendor))?.devices()?)
 }
 
 /// Enough blocks to reach every CU of a large GPU, with the tile that compiles fastest.

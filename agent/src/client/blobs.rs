@@ -32,12 +32,14 @@ impl Client {
 
     pub async fn put_bytes(&self, bytes: Vec<u8>) -> Result<Digest, Error> {
         let digest = Digest::of(&bytes);
+        self.pace.pass(bytes.len()).await;
         self.send(self.blob(Method::PUT, digest).body(bytes)).await?;
         Ok(digest)
     }
 
     pub async fn get_bytes(&self, digest: Digest) -> Result<Vec<u8>, Error> {
         let bytes = self.open(self.blob(Method::GET, digest)).await?.up_to(MAX_SMALL_BYTES).await?;
+        self.pace.pass(bytes.len()).await;
         if Digest::of(&bytes) == digest { Ok(bytes) } else { Err(Error::Corrupt(digest)) }
     }
 
@@ -63,6 +65,14 @@ impl Client {
         let pieces = ReaderStream::with_capacity(file, PIECE_BYTES).inspect_ok(move |piece| {
             sent += piece.len() as u64;
             progress(sent);
+        });
+        let pace = self.pace.clone();
+        let pieces = pieces.and_then(move |piece| {
+            let pace = pace.clone();
+            async move {
+                pace.pass(piece.len()).await;
+                Ok(piece)
+            }
         });
         let request = self.blob(Method::PUT, blob.digest).header(CONTENT_LENGTH, blob.size);
         self.send(request.body(reqwest::Body::wrap_stream(pieces))).await.map(drop)
@@ -134,6 +144,7 @@ impl Client {
             partial.file.write_all(chunk.as_ref()).await.map_err(Error::file(partial.path))?;
             partial.count(chunk.as_ref());
             progress(partial.size);
+            self.pace.pass(chunk.as_ref().len()).await;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod error;
+mod pace;
 mod transport;
 
 use std::time::Duration;
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::error::Error;
+use self::pace::Pace;
 pub use self::transport::{Authority, Transport};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -24,6 +26,8 @@ const MAX_REFUSAL_BYTES: usize = 64 << 10;
 #[derive(Clone, Debug)]
 pub struct Client {
     http: reqwest::Client,
+    /// For blobs alone, so that a download cannot hold up a heartbeat.
+    pace: Pace,
     base: String,
 }
 
@@ -63,9 +67,14 @@ impl Client {
             .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]));
         let base = parsed.as_str().trim_end_matches('/').to_owned();
         Ok(Client {
+            pace: Pace::default(),
             http: builder.build().map_err(|cause| Error::unreachable(&base, &cause))?,
             base,
         })
+    }
+
+    pub(crate) fn paced(self, bytes_per_second: Option<u64>) -> Client {
+        Client { pace: bytes_per_second.map(Pace::new).unwrap_or_default(), ..self }
     }
 
     pub fn url(&self) -> &str {

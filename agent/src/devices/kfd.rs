@@ -11,9 +11,6 @@ use super::{Amd, Device, Discovery};
 use crate::DeviceOptions;
 
 pub const KFD_NODES: &str = "class/kfd/kfd/topology/nodes";
-/// The topology has no flag for these, so they are known by the start of their names.
-const INTEGRATED: [&str; 9] =
-    ["gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103", "gfx115"];
 
 struct Node {
     info: DeviceInfo,
@@ -43,8 +40,6 @@ pub fn discover(options: &DeviceOptions, variable: Lookup<'_>) -> Discovery {
         if !visible.contains(&position) {
             let set = PIN_VARIABLES.into_iter().filter(|name| variable(name).is_some());
             discovery.left_out.push(format!("{name}: hidden by {}", gfxfarm_jobs::text::list(set)));
-        } else if options.no_integrated && INTEGRATED.iter().any(|it| info.arch.starts_with(it)) {
-            discovery.left_out.push(format!("{name}: integrated"));
         } else {
             // The partitions of one GPU share its UUID.
             let is_unique = uuids.iter().filter(|other| **other == uuid).count() == 1;
@@ -161,10 +156,11 @@ mod tests {
         let options = DeviceOptions { no_integrated: true, ..options };
         let found =
             discover(&options, &|name| (name == "HIP_VISIBLE_DEVICES").then(|| "0,2".into()));
+        let found = crate::devices::narrow(found, &options).unwrap();
         assert_eq!(describe(&found), ["0000:83:01.1 gfx1250:256 4096 2"]);
         let expected = [
-            "0000:08:00.0 (gfx90c): integrated",
             "0000:03:00.0 (gfx1100): hidden by HIP_VISIBLE_DEVICES",
+            "0000:08:00.0 (gfx90c): integrated",
         ];
         assert_eq!(found.left_out, expected);
     }

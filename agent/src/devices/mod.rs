@@ -5,7 +5,6 @@ mod visible;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 use std::{env, fs};
 
 use gfxfarm_jobs::device::{Backend, CPU_ARCH, DeviceInfo};
@@ -13,10 +12,13 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::kfd::KFD_NODES;
 pub use self::visible::PIN_VARIABLES;
+use crate::environment::Environment;
 use crate::process::Launcher;
-use crate::{DeviceOptions, Error, environment, host};
+use crate::{DeviceOptions, Error, environment, host, platform};
 
-const DISCOVERY_TIME: Duration = Duration::from_secs(60);
+/// The topology has no flag for these, so they are known by the start of their names.
+const INTEGRATED: [&str; 9] =
+    ["gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103", "gfx115"];
 
 #[derive(Clone, Debug)]
 pub struct Device {
@@ -82,22 +84,68 @@ pub fn discover(options: &DeviceOptions) -> Result<Discovery, Error> {
         fs::read_dir(sysfs).map_err(Error::bad_path("--sysfs", sysfs))?;
     }
     let mut discovery = kfd::discover(options, &|name| env::var(name).ok());
-    if options.dev().join("nvidiactl").exists() {
-        match discover_nvidia(&Launcher::new(&host::helper()?, "discovery", "cuda")) {
-            Ok(devices) => discovery.devices.extend(devices),
-            Err(why) => discovery.left_out.push(format!("NVIDIA GPUs: the search {why}")),
-        }
+    for backend in platform::runtimes_to_ask(options) {
+        ask_runtime(backend, options, &mut discovery)?;
     }
+    narrow(discovery, options)
+}
+
+/// Leaves out what the owner does not offer.
+fn narrow(mut discovery: Discovery, options: &DeviceOptions) -> Result<Discovery, Error> {
+    let is_named = |name: &String, info: &DeviceInfo| [&info.id, &info.arch].contains(&name);
+    let names_none = |name: &&String| !discovery.devices.iter().any(|it| is_named(name, &it.info));
+    if let Some(name) = options.only.iter().find(names_none) {
+        let why = format!("there is no {name} to offer; `doctor` lists the GPUs");
+        return Err(Error::BadOption { flag: "--device", why });
+    }
+    discovery.devices.retain(|Device { info, .. }| {
+        let why = if options.no_integrated && INTEGRATED.iter().any(|it| info.arch.starts_with(it))
+        {
+            "integrated"
+        } else if !options.only.is_empty() && !options.only.iter().any(|it| is_named(it, info)) {
+            "not named by --device"
+        } else {
+            return true;
+        };
+        discovery.left_out.push(format!("{} ({}): {why}", info.id, info.arch));
+        false
+    });
     Ok(discovery)
 }
 
-fn discover_nvidia(launcher: &Launcher) -> Result<Vec<Device>, String> {
+/// In a child process with a deadline, since a sick driver makes this hang.
+fn ask_runtime(
+    backend: Backend,
+    options: &DeviceOptions,
+    discovery: &mut Discovery,
+) -> Result<(), Error> {
     let mut env: BTreeMap<_, _> = environment::basics().collect();
-    env.extend(environment::inherited(["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"]));
-    let spec = launcher.internal(&["discover"], env);
-    let captured = launcher.capture(&spec, DISCOVERY_TIME, &CancellationToken::new());
+    let (name, vendor, variable) = if backend == Backend::Cuda {
+        env.extend(environment::inherited(["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"]));
+        ("cuda", "NVIDIA", "CUDA_VISIBLE_DEVICES")
+    } else {
+        let rocm = Environment::new("discovery", &[], options)?.rocm;
+        env.extend(rocm.map(|rocm| ("ROCM_PATH".into(), rocm.to_string_lossy().into_owned())));
+        ("hip", "AMD", "HIP_VISIBLE_DEVICES")
+    };
+    let (launcher, limit) =
+        (Launcher::new(&host::helper()?, "discovery", name), options.probe_timeout());
+    let spec = launcher.internal(&["discover", name], env);
+    let captured = launcher.capture(&spec, limit, &CancellationToken::new());
     let found: Option<Vec<(DeviceInfo, String)>> =
         captured.output.lines().find_map(|line| serde_json::from_str(line).ok());
-    let device = |(info, pin)| Device { info, pin: vec![("CUDA_VISIBLE_DEVICES", pin)], amd: None };
-    Ok(found.ok_or_else(|| captured.failure(DISCOVERY_TIME))?.into_iter().map(device).collect())
+    let Some(found) = found else {
+        discovery.left_out.push(format!("{vendor} GPUs: the search {}", captured.failure(limit)));
+        return Ok(());
+    };
+    // HIP is shown every GPU, since a pin is a position among all of them.
+    let visible = visible::positions(&vec![None; found.len()], &|name| env::var(name).ok());
+    for (position, (info, pin)) in found.into_iter().enumerate() {
+        if backend == Backend::Cuda || visible.contains(&position) {
+            discovery.devices.push(Device { info, pin: vec![(variable, pin)], amd: None });
+        } else {
+            discovery.left_out.push(format!("{} ({}): hidden by {variable}", info.id, info.arch));
+        }
+    }
+    Ok(())
 }

@@ -15,6 +15,7 @@ use tracing::{info, warn};
 use self::probe::Probed;
 use crate::cache::{Cache, Held};
 use crate::host::Station;
+use crate::link::Slot;
 use crate::process::{Spec, TICK};
 
 /// For the owner's reset and reboot commands.
@@ -33,7 +34,10 @@ enum Verdict {
 
 pub struct Health {
     station: Arc<Station>,
+    pub slot: Slot,
     shutdown: CancellationToken,
+    /// A probe was cut short or put off, because the device had to stand aside.
+    pub owes_probe: bool,
     verdict: Verdict,
     /// Kernel messages from before this have been dealt with.
     settled: Instant,
@@ -52,12 +56,15 @@ impl Health {
         station: Arc<Station>,
         cache: &Arc<Cache>,
         known_good_file: PathBuf,
+        slot: Slot,
         shutdown: CancellationToken,
     ) -> Health {
         let remembered = fs::read_to_string(&known_good_file).unwrap_or_default();
         Health {
             station,
+            slot,
             shutdown,
+            owes_probe: false,
             verdict: Verdict::Works,
             settled: Instant::now(),
             probed: Instant::now(),
@@ -99,19 +106,26 @@ impl Health {
     /// Probes, and resets the device if it fails and the owner allows it. Tells whether the first
     /// probe failed.
     pub fn check(&mut self) -> bool {
-        let mut verdict = self.examine();
+        let permit = self.slot.permit();
+        self.owes_probe = true;
+        if permit.is_cancelled() {
+            return false;
+        }
+        let mut verdict = self.examine(&permit);
         let has_failed = matches!(verdict, Verdict::Sick(_));
         if let (Verdict::Sick(why), Some(command)) =
             (&verdict, &self.station.host.options.reset_command)
+            && !permit.is_cancelled()
         {
             self.run_owners("reset", command, why);
             self.cool_down();
-            verdict = self.examine();
+            verdict = self.examine(&permit);
         }
         // A probe that was cut short has shown nothing.
-        if self.shutdown.is_cancelled() {
+        if permit.is_cancelled() {
             return false;
         }
+        self.owes_probe = false;
         self.conclude(verdict);
         has_failed
     }
@@ -171,7 +185,7 @@ impl Health {
         self.has_leftovers = self.has_leftovers && !self.station.launcher.end_leftovers();
     }
 
-    fn examine(&mut self) -> Verdict {
+    fn examine(&mut self, permit: &CancellationToken) -> Verdict {
         self.end_leftovers();
         let launcher = &self.station.launcher;
         if self.has_leftovers || launcher.has_survivor() {
@@ -180,8 +194,8 @@ impl Health {
         if !probe::is_needed(&self.station) {
             return Verdict::Works;
         }
-        let probed = match (self.probe(None, &self.shutdown), &self.known_good) {
-            (Probed::NoRuntime(_), Some(build)) => self.probe(Some(build), &self.shutdown),
+        let probed = match (self.probe(None, permit), &self.known_good) {
+            (Probed::NoRuntime(_), Some(build)) => self.probe(Some(build), permit),
             (probed, _) => probed,
         };
         match probed {
@@ -222,17 +236,15 @@ impl Health {
 
     /// The kill itself may be what brings on the driver's messages and its reset.
     fn cool_down(&self) {
-        let began = Instant::now();
-        while began.elapsed() < self.station.host.options.cool_down()
-            && !self.shutdown.is_cancelled()
-        {
+        let (began, ends) = (Instant::now(), self.station.host.book_cool_down());
+        while Instant::now() < ends && !self.shutdown.is_cancelled() {
             thread::sleep(TICK);
             self.station.sighting(began);
         }
     }
 
     fn run_owners(&self, what: &str, command: &str, why: &str) {
-        let Station { host, device, launcher } = &*self.station;
+        let Station { host, device, launcher, .. } = &*self.station;
         if self.shutdown.is_cancelled() {
             return;
         }

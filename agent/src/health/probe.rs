@@ -7,6 +7,7 @@ use gfxfarm_jobs::suite::Exit;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+use crate::confinement::Cell;
 use crate::host::Station;
 use crate::internal::NO_RUNTIME;
 use crate::process::{Ending, Spec};
@@ -25,7 +26,7 @@ pub fn is_needed(station: &Station) -> bool {
 
 /// Uses the runtime in `build`, or else the host's.
 pub fn run(station: &Station, build: Option<&Path>, stop: &CancellationToken) -> Probed {
-    let Station { host, device, launcher } = station;
+    let Station { host, device, launcher, .. } = station;
     let env = host.environment.of(device, build);
     let spec = match &host.options.probe {
         Some(command) => Spec::shell(command, env),
@@ -34,6 +35,9 @@ pub fn run(station: &Station, build: Option<&Path>, stop: &CancellationToken) ->
             launcher.internal(&["probe", "--backend", &backend, "--arch", &device.info.arch], env)
         }
     };
+    // A build's runtime is as much a stranger's code as its tests are.
+    let cell = build.and_then(|build| Cell::of(station, station.work.join("probe"), Some(build)));
+    let spec = spec.within(cell);
     let limit = host.options.probe_timeout();
     let captured = launcher.capture(&spec, limit, stop);
     if captured.succeeded() {

@@ -62,7 +62,7 @@ pub fn joined_state() -> Option<PathBuf> {
 
 impl Options {
     /// No flag or variable can send an enrolment's token elsewhere, or unpin its key.
-    pub(crate) fn enrolled(self) -> Result<Options, Error> {
+    pub(crate) fn enrolled(mut self) -> Result<Options, Error> {
         let Some(joined) = Enrolment::load(&self.state)? else {
             let why = "name the controller, or `join` a farm first".to_owned();
             let missing = Error::BadOption { flag: "--controller", why };
@@ -81,6 +81,7 @@ impl Options {
             let why = format!("{state} has joined {farm}, which settles this; use another --state");
             return Err(Error::BadOption { flag, why });
         }
+        self.choices.volunteer = true;
         Ok(Options {
             controller: joined.controller,
             transport: joined.transport,

@@ -2,21 +2,21 @@
 
 mod enrolment;
 mod invitation;
-mod service;
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use gfxfarm_jobs::text::printable;
 use gfxfarm_jobs::wire::{Enrol, Enrolled, PROTOCOL};
+use tokio::task::spawn_blocking;
 
 pub use self::enrolment::{Enrolment, joined_state};
 pub use self::invitation::Invitation;
 use crate::client::{Client, Transport};
 use crate::state::State;
-use crate::{Error, Options, doctor, host};
+use crate::{Error, Options, agent, doctor, host, platform};
 
 #[derive(clap::Args)]
 pub struct Join {
@@ -72,7 +72,8 @@ impl Join {
         }
         let mut flags = vec!["--state".to_owned(), state.root.to_string_lossy().into_owned()];
         flags.extend(self.flags.iter().cloned());
-        let options = AgentFlags::try_parse_from(&flags).unwrap_or_else(|it| it.exit()).options;
+        let mut options = AgentFlags::try_parse_from(&flags).unwrap_or_else(|it| it.exit()).options;
+        options.choices.volunteer = true;
         if options.name.is_some() || options.publisher.is_some() || options.token_file.is_some() {
             return Err(bad(
                 "--name, --publisher and --token-file",
@@ -87,6 +88,9 @@ impl Join {
         if diagnosis.devices.is_empty() && !options.cpu {
             return Err(Error::NoGpu);
         }
+        let (checked, root) = (options.clone(), state.root.clone());
+        let confined = spawn_blocking(move || agent::rehearse(&Options { state: root, ..checked }));
+        say(confined.await??);
         say(terms(&invitation));
         if !self.yes && !ask("Join?") {
             return Err(Error::NotAgreed);
@@ -100,16 +104,17 @@ impl Join {
         enrolment.save(&state.root)?;
         say(format_args!("Joined as {}.", enrolment.agent));
         // The service's agent will want the lock.
+        let directory = state.root.clone();
         drop(state);
-        self.offer_service(&Vec::from_iter(command))
+        self.offer_service(&Vec::from_iter(command), &directory)
     }
 
-    fn offer_service(&self, command: &[String]) -> Result<(), Error> {
+    fn offer_service(&self, command: &[String], state: &Path) -> Result<(), Error> {
         let quoted = shlex::try_join(command.iter().map(String::as_str));
         let by_hand = quoted.ok().filter(|_| cfg!(unix)).unwrap_or_else(|| command.join(" "));
-        let is_offered = service::IS_AVAILABLE && !self.yes;
-        if self.service || (is_offered && ask("Run the agent as a service, from now on?")) {
-            say(service::install(command).map_err(|error| Error::Service { error, by_hand })?);
+        if self.service || (!self.yes && ask("Run the agent as a service, from now on?")) {
+            let installed = platform::install_service(command, state);
+            say(installed.map_err(|error| Error::Service { error, by_hand })?);
         } else {
             say(format_args!("To start the agent: {by_hand}"));
         }
@@ -128,7 +133,7 @@ The farm will see:
   - your IP address, your operating system, and when the machine is free
   - each GPU's model, memory, PCI address, temperature, power and driver versions
   - the tests' results, output and files
-  - after a GPU fault, the kernel's lines about it and the driver's crash dump
+  - after a GPU fault, the kernel's lines about it
 
 A test can hang the GPU. The driver then resets it, and if that card drives your display, the reset
 can end your desktop session and lose unsaved work.

@@ -11,6 +11,9 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::{Ground, Slot};
+use crate::owner::Activity;
+
 const REMEMBERED_LEASES: usize = 64;
 
 /// What a worker is asked to do. The board has already shown the device as doing it.
@@ -26,30 +29,29 @@ pub enum Errand {
     Leave,
 }
 
-/// The kinds of reason for which a device takes no work, the foremost first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ground {
-    Draining,
-}
-
 pub struct Row {
-    status: DeviceStatus,
+    pub(super) status: DeviceStatus,
     errands: mpsc::Sender<Errand>,
     /// Stops the lease in hand.
     stop: CancellationToken,
     recent_leases: VecDeque<LeaseId>,
-    objections: BTreeMap<Ground, String>,
+    pub(super) objections: BTreeMap<Ground, String>,
+    /// Cancelled while there is an objection, and at shutdown.
+    pub(super) permit: CancellationToken,
+    /// In words, until the lease's programs have ended.
+    pub(super) task: Option<String>,
 }
 
 #[derive(Clone)]
 pub struct Board {
     rows: watch::Sender<Vec<Row>>,
+    trouble: watch::Sender<Option<String>>,
     shutdown: CancellationToken,
 }
 
 impl Board {
     pub fn new(shutdown: CancellationToken) -> Board {
-        Board { rows: watch::Sender::default(), shutdown }
+        Board { rows: watch::Sender::default(), trouble: watch::Sender::default(), shutdown }
     }
 
     /// Adds a device, which is busy if it has a lease from an earlier start still to report.
@@ -61,10 +63,11 @@ impl Board {
         }
         let status = DeviceStatus { info, condition, probed: None, drives_display: false };
         let (stop, objections) = (CancellationToken::new(), BTreeMap::new());
-        let row = Row { status, errands, stop, recent_leases, objections };
+        let permit = self.shutdown.child_token();
+        let row = Row { status, errands, stop, recent_leases, objections, permit, task: None };
         let index = self.rows.borrow().len();
         self.rows.send_modify(|rows| rows.push(row));
-        (Slot { rows: self.rows.clone(), index }, inbox)
+        (Slot { rows: self.rows.clone(), index, shutdown: self.shutdown.clone() }, inbox)
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Vec<Row>> {
@@ -75,11 +78,25 @@ impl Board {
         self.rows.borrow().iter().map(Row::shown).collect()
     }
 
+    pub fn activities(&self) -> Vec<Activity> {
+        self.rows.borrow().iter().map(Row::activity).collect()
+    }
+
+    /// Why the controller cannot be reached, if it cannot.
+    pub fn trouble(&self) -> Option<String> {
+        self.trouble.borrow().clone()
+    }
+
+    pub fn note_trouble(&self, trouble: Option<String>) {
+        self.trouble.send_replace(trouble);
+        self.rows.send_modify(|_| {});
+    }
+
     /// An order that does not fit the device's state is dropped, as if the answer had been lost.
     pub fn obey(&self, device: &str, order: Order) {
         self.rows.send_if_modified(|rows| {
             let row = rows.iter_mut().find(|row| row.status.info.id == device);
-            !self.shutdown.is_cancelled() && row.is_some_and(|row| row.obey(order, &self.shutdown))
+            !self.shutdown.is_cancelled() && row.is_some_and(|row| row.obey(order))
         });
     }
 
@@ -119,11 +136,41 @@ impl Row {
         matches!(self.status.condition, Condition::Busy { .. })
     }
 
-    fn is_idle(&self) -> bool {
+    pub(super) fn is_idle(&self) -> bool {
         !self.is_busy() && self.status.condition != Condition::Probing
     }
 
-    fn objection(&self) -> Option<&String> {
+    pub(super) fn holds_gpu(&self) -> bool {
+        self.task.is_some() || self.status.condition == Condition::Probing
+    }
+
+    fn activity(&self) -> Activity {
+        let words = match (&self.task, self.objection(), &self.status.condition) {
+            (Some(task), ..) => format!("running {task}"),
+            (_, _, Condition::Probing) => "checking that it works".to_owned(),
+            (_, Some(reason), _) | (_, _, Condition::Paused { reason }) => {
+                format!("paused: {reason}")
+            }
+            (_, _, Condition::Busy { .. }) => "sending its results".to_owned(),
+            (_, _, Condition::Ready) => "idle: the farm has no work for it".to_owned(),
+            (_, _, Condition::Unproven { reason, .. }) => {
+                format!("waiting for work that brings a GPU runtime: {reason}")
+            }
+            (_, _, Condition::Sick { reason }) => format!("out of order: {reason}"),
+        };
+        let info = &self.status.info;
+        Activity {
+            device: format!("{} ({})", info.id, info.arch),
+            words,
+            holds_gpu: self.holds_gpu(),
+            awaits_resume: self
+                .objections
+                .keys()
+                .any(|it| matches!(it, Ground::Paused | Ground::Reset)),
+        }
+    }
+
+    pub(super) fn objection(&self) -> Option<&String> {
         self.objections.values().next()
     }
 
@@ -137,7 +184,7 @@ impl Row {
         status
     }
 
-    fn obey(&mut self, order: Order, shutdown: &CancellationToken) -> bool {
+    fn obey(&mut self, order: Order) -> bool {
         use Condition::{Busy, Paused, Probing, Ready, Sick, Unproven};
         match (order, &mut self.status.condition) {
             (Order::Work(_) | Order::Probe { .. }, _) if !self.objections.is_empty() => {
@@ -149,7 +196,9 @@ impl Row {
                 self.recent_leases.truncate(REMEMBERED_LEASES);
                 self.recent_leases.push_front(lease.id.clone());
                 self.status.condition = Busy { lease: lease.id.clone(), stopping: false };
-                self.stop = shutdown.child_token();
+                self.stop = self.permit.child_token();
+                self.task =
+                    Some(format!("the suite {} of run {}", lease.choice.suite, lease.id.run));
                 let _ = self.errands.send(Errand::Work { lease, stop: self.stop.clone() });
             }
             (Order::Stop(id), Busy { lease, stopping: stopping @ false }) if id == *lease => {
@@ -165,32 +214,5 @@ impl Row {
             _ => return false,
         }
         true
-    }
-}
-
-/// A worker's own row of the board.
-pub struct Slot {
-    rows: watch::Sender<Vec<Row>>,
-    index: usize,
-}
-
-impl Slot {
-    pub fn show(&self, condition: Condition, probed: Option<u64>) {
-        self.rows.send_modify(|rows| {
-            let status = &mut rows[self.index].status;
-            (status.condition, status.probed) = (condition, probed.or(status.probed));
-        });
-    }
-
-    /// Takes an idle device for the worker's own purposes, unless an order has got there first.
-    pub fn claim(&self, condition: Condition) -> bool {
-        self.rows.send_if_modified(|rows| {
-            let row = &mut rows[self.index];
-            let is_idle = row.is_idle();
-            if is_idle {
-                row.status.condition = condition;
-            }
-            is_idle
-        })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use gfxfarm_jobs::blob::{self, Blob, Digest};
 use gfxfarm_jobs::id::LeaseId;
@@ -15,6 +16,7 @@ use super::Backoff;
 use super::journal::{Entry, Page};
 use crate::client::{Client, Error};
 use crate::disk;
+use crate::privacy::Privacy;
 
 /// About ten seconds.
 const EARLY_WAITS: u32 = 8;
@@ -46,6 +48,12 @@ impl Report {
         Report { progress, evidence }
     }
 
+    fn keep_private(&mut self, privacy: &Privacy) {
+        self.progress.results.iter_mut().for_each(|(_, execution)| privacy.execution(execution));
+        self.progress.close.iter_mut().for_each(|close| privacy.close(close));
+        self.evidence.iter_mut().for_each(|(_, evidence)| privacy.evidence(evidence));
+    }
+
     fn refer_to(&mut self, blob: Digest) {
         for (index, (position, _)) in (0..).zip(&self.evidence) {
             let execution =
@@ -61,6 +69,7 @@ impl Report {
 
 pub struct Courier {
     pub client: Client,
+    pub privacy: Arc<Privacy>,
     pub directory: PathBuf,
     pub lease: LeaseId,
     pub stop: CancellationToken,
@@ -74,6 +83,7 @@ impl Courier {
             let (directory, lease) = (self.directory.clone(), self.lease.clone());
             let read = move || Report::of(lease, page.number, page.entries(&directory));
             let Ok(mut report) = spawn_blocking(read).await else { return };
+            report.keep_private(&self.privacy);
             if is_wanted {
                 match self.insist(&mut report, path.clone()).await {
                     Ok(Receipt::Accepted) => {}

@@ -4,18 +4,22 @@
 mod board;
 mod delivery;
 mod journal;
+mod slot;
 mod spool;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use gfxfarm_jobs::wire::{Orders, Poll};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
-pub use self::board::{Board, Errand, Slot};
+pub use self::board::{Board, Errand};
 pub use self::journal::Journal;
+pub use self::slot::{Ground, Slot};
 pub use self::spool::{Delivery, Spool};
 use crate::client::{self, Client};
+use crate::privacy::Privacy;
 
 const POLL_PATH: &str = "/v1/agent/poll";
 /// Keeps a controller that answers at once, and changes nothing, from being polled in a spin.
@@ -27,6 +31,7 @@ const FAREWELL_TIME: Duration = Duration::from_secs(1);
 pub struct Link {
     pub client: Client,
     pub board: Board,
+    pub privacy: Arc<Privacy>,
     /// All but `turn` and `devices` stay as they are.
     pub poll: Poll,
 }
@@ -50,6 +55,7 @@ impl Link {
                 Ok(Orders { orders }) => {
                     if std::mem::take(&mut backoff).has_waited() {
                         info!("in contact with the controller again");
+                        self.board.note_trouble(None);
                     }
                     has_connected = true;
                     orders.into_iter().for_each(|(device, order)| self.board.obey(&device, order));
@@ -66,6 +72,7 @@ impl Link {
                 Err(error) => {
                     if !backoff.has_waited() {
                         warn!("{error}; trying again");
+                        self.board.note_trouble(Some(error.to_string()));
                     }
                     backoff.wait().await;
                 }
@@ -85,6 +92,7 @@ impl Link {
     fn refresh(&mut self) {
         self.poll.turn += 1;
         self.poll.devices = self.board.statuses();
+        self.poll.devices.iter_mut().for_each(|it| self.privacy.condition(&mut it.condition));
     }
 }
 

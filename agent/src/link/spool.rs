@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use gfxfarm_jobs::id::LeaseId;
@@ -15,6 +16,7 @@ use super::delivery::{Courier, Report};
 use super::journal::{Entry, Journal, Page};
 use crate::client::Client;
 use crate::disk;
+use crate::privacy::Privacy;
 
 /// How long reports may hold up a shutdown. The next start sends what is left.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
@@ -23,6 +25,7 @@ const LAST_CHANCE: Duration = Duration::from_secs(2);
 pub struct Spool {
     pub directory: PathBuf,
     pub client: Client,
+    pub privacy: Arc<Privacy>,
     pub runtime: Handle,
     pub shutdown: CancellationToken,
 }
@@ -95,7 +98,8 @@ impl Spool {
     ) -> (UnboundedSender<Page>, Delivery) {
         let (pages, inbox) = mpsc::unbounded_channel();
         let (client, directory) = (self.client.clone(), directory.to_owned());
-        let courier = Courier { client, directory, lease: lease.clone(), stop };
+        let privacy = Arc::clone(&self.privacy);
+        let courier = Courier { client, privacy, directory, lease: lease.clone(), stop };
         (pages, Delivery { lease, device, task: self.runtime.spawn(courier.run(inbox)) })
     }
 

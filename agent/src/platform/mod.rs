@@ -1,14 +1,19 @@
 //! What differs between operating systems, behind one set of names.
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(windows, path = "windows.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
 mod os;
 
 pub use self::os::{
-    BASIC_VARIABLES, COOL_DOWN, LIBRARY_DIRECTORY, LIBRARY_VARIABLE, ProcessTree, Requests,
-    copy_link, end_leftovers, free_bytes, keep, open_kfd_events, open_unblocked, open_up,
-    release_memory, shell, sync_tree,
+    BASIC_VARIABLES, COOL_DOWN, COOL_DOWNS_QUEUE, LIBRARY_DIRECTORY, LIBRARY_VARIABLE, Load,
+    ProcessTree, ROCM_VARIABLES, Requests, SYSTEM_PATHS, children_memory, copy_link,
+    drives_display, end_leftovers, free_bytes, install_service, is_desktop_in_use, is_on_battery,
+    keep, open_kernel_log, open_kfd_events, open_unblocked, open_up, release_memory,
+    runtimes_to_ask, sandbox_obstacle, shell, sync_tree,
 };
+
+/// The share of a GPU's time that counts as a real load. A compositor takes far less.
+const LOADED_PERCENT: f64 = 25.0;
 
 /// How the system asks an agent to end.
 pub enum Request {

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::excerpt::Excerpt;
 pub use self::lines::Lines;
+use crate::confinement::Cell;
 use crate::platform::{self, ProcessTree};
 
 /// The longest that a wait on a child goes without a look at clocks and orders.
@@ -22,7 +23,7 @@ pub const TICK: Duration = Duration::from_millis(50);
 /// How long killed processes get to disappear. Freeing a GPU's memory can take seconds.
 pub const KILL_PATIENCE: Duration = Duration::from_secs(10);
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Spec {
     pub program: PathBuf,
     pub args: Vec<String>,
@@ -30,6 +31,10 @@ pub struct Spec {
     pub cwd: Option<PathBuf>,
     /// Standard output goes to this file, and is not merged with standard error.
     pub stdout: Option<PathBuf>,
+    /// Where the program is confined, if it is.
+    #[serde(skip)]
+    #[cfg_attr(windows, allow(dead_code))]
+    pub cell: Option<Cell>,
 }
 
 impl Spec {
@@ -39,7 +44,6 @@ impl Spec {
     }
 
     /// The system says "not found" of three different things.
-    #[cfg_attr(windows, allow(dead_code))]
     pub fn explain(&self, error: &io::Error) -> String {
         let program = self.program.display();
         match &self.cwd {
@@ -54,7 +58,6 @@ impl Spec {
     }
 }
 
-#[cfg_attr(windows, allow(dead_code))]
 pub enum Step<'a> {
     Output(&'a [u8]),
     Quiet,
@@ -132,7 +135,7 @@ impl Launcher {
         let mut tree = match self.spawn(spec) {
             Ok(tree) => tree,
             Err(error) => {
-                let why = format!("cannot start {}: {error}", self.helper.display());
+                let why = format!("cannot start a process: {error}");
                 return Captured { ending: Some(Ending::CannotStart(why)), output: String::new() };
             }
         };

@@ -15,6 +15,11 @@ impl Shard<'_> {
     pub(super) fn close(mut self, mut ended: Result<End, Halt>, health: &mut Health) {
         let is_in_doubt = match &ended {
             Err(Halt::Incident(incident)) => incident.is_grave(),
+            // The GPU is wanted now, so its probe waits.
+            Err(Halt::Setback(_)) if health.slot.permit().is_cancelled() => {
+                health.owes_probe = true;
+                false
+            }
             // The program may have been stuck on the GPU when it was stopped.
             Err(Halt::Setback(_)) => self.station.device.is_gpu() && !self.log.processes.is_empty(),
             Ok(_) => false,
@@ -29,7 +34,7 @@ impl Shard<'_> {
         }
         let mut end = match ended {
             Ok(end) => end,
-            Err(Halt::Setback(setback)) => End::GaveBack(setback.to_string()),
+            Err(Halt::Setback(setback)) => setback.give_back(health),
             Err(Halt::Incident(incident)) => match incident.case {
                 Some(case) => {
                     self.journal.record(case, incident.into_execution(), evidence.take());
@@ -48,8 +53,10 @@ impl Shard<'_> {
         self.journal.set_in_flight(None);
         self.journal.save();
 
-        let found = Outputs::find(&self.work, self.outputs);
-        let attached = found.attach(&self.journal);
+        let privacy = &self.station.host.privacy;
+        privacy.log(&mut self.log);
+        let found = Outputs::find(&self.station.work, &self.work, self.outputs);
+        let attached = found.attach(&self.journal, privacy);
         let unsent =
             attached.as_ref().err().map(|error| format!("cannot pack the outputs: {error}"));
         // A job that is run for its outputs must not pass without them.

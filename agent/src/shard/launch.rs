@@ -119,7 +119,9 @@ impl Run<'_, '_> {
             env: environment::of_command(&self.shard.env, command, &self.shard.station.device),
             cwd: Some(command.cwd.as_ref().map_or_else(|| work.clone(), |cwd| work.join(cwd))),
             stdout: stdout.map(PathBuf::from),
+            cell: None,
         }
+        .within(self.shard.cell.clone())
     }
 
     /// Follows a program until it ends, or (`None`) until it has to be ended.

@@ -46,6 +46,10 @@ impl Shard<'_> {
         let reader = Box::new(MustSucceed::default());
         let launch = Launch { cases: Vec::new(), commands: vec![query.command], reader };
         let ran = self.launch(launch, &mut Roster::new(Vec::new(), Vec::new()), Some(file));
+        // The agent must not follow a link that the program has left in the file's place.
+        if file.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(Halt::suite("the program replaced the file that held its listing"));
+        }
         let parsed = ran.and_then(|()| {
             let text = File::open(file).map_err(|error| Setback::io("read the listing", &error))?;
             (query.parse)(&mut BufReader::new(text)).map_err(Halt::suite)

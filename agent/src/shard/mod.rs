@@ -24,6 +24,7 @@ pub use self::prepare::Supplies;
 use self::supervisor::Roster;
 pub use self::warrant::Warrant;
 use crate::cache::FetchError;
+use crate::confinement::Cell;
 use crate::disk;
 use crate::environment::{self, Variables};
 use crate::health::Health;
@@ -49,6 +50,13 @@ pub enum Setback {
 }
 
 impl Setback {
+    fn give_back(&self, health: &Health) -> End {
+        End::GaveBack(match (self, health.slot.objection()) {
+            (Setback::Stopped, Some(why)) => format!("the device stands aside: {why}"),
+            _ => self.to_string(),
+        })
+    }
+
     fn io(attempt: &str, error: &io::Error) -> Setback {
         match disk::means_full(error) {
             true => Setback::DiskFull,
@@ -105,13 +113,21 @@ pub fn carry_out(lease: Lease, journal: Journal, means: Means<'_>) -> bool {
         // A fault from before the first program has started is not this run's.
         if health.has_faulted() {
             health.recover();
+        } else if health.owes_probe {
+            health.check();
+        }
+        if stop.is_cancelled() {
+            return Err(Setback::Stopped);
+        }
+        if prepared.kind.is_drill() && health.slot.drives_display() {
+            return Err(Setback::Other("a GPU that drives a display takes no drill".to_owned()));
         }
         health.admit(prepared.build.as_ref(), stop).map(|()| prepared).map_err(Setback::Other)
     });
     let prepared = match prepared {
         Ok(prepared) => prepared,
         Err(setback) => {
-            journal.close(End::GaveBack(setback.to_string()).into(), None);
+            journal.close(setback.give_back(health).into(), None);
             return matches!(setback, Setback::DiskFull);
         }
     };
@@ -134,6 +150,7 @@ struct Shard<'a> {
     timeouts: Timeouts,
     work: PathBuf,
     env: Variables,
+    cell: Option<Cell>,
     /// The suite's `outputs`, once there are cases to make them.
     outputs: &'a [String],
     /// The device was sound at this moment, so any later fault is the shard's.
@@ -179,6 +196,7 @@ impl<'a> Shard<'a> {
             timeouts: suite.timeouts,
             work: context.work.clone(),
             env,
+            cell: prepared.cell.clone(),
             outputs: &[],
             settled: Instant::now(),
             sensors: Sensors::start(&station.device),

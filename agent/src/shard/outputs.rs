@@ -9,6 +9,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use walkdir::WalkDir;
 
 use crate::link::Journal;
+use crate::privacy::Privacy;
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 10_000;
@@ -22,12 +23,15 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// Links are not followed, so nothing outside `work` can be sent.
-    pub fn find(work: &Path, globs: &[String]) -> Outputs {
+    /// Links are not followed, so nothing outside `root` can be sent.
+    pub fn find(root: &Path, work: &Path, globs: &[String]) -> Outputs {
         let mut outputs = Outputs::default();
         let Some(wanted) = compile(globs).ok().filter(|set| !set.is_empty()) else {
             return outputs;
         };
+        if work.ancestors().take_while(|&path| path != root).any(Path::is_symlink) {
+            return outputs;
+        }
         let mut room = MAX_BYTES;
         for file in
             WalkDir::new(work).follow_root_links(false).sort_by_file_name().into_iter().flatten()
@@ -50,10 +54,11 @@ impl Outputs {
         outputs
     }
 
-    pub fn attach(&self, journal: &Journal) -> io::Result<Option<Digest>> {
+    pub fn attach(&self, journal: &Journal, privacy: &Privacy) -> io::Result<Option<Digest>> {
         if self.files.is_empty() {
             return Ok(None);
         }
+        self.files.iter().try_for_each(|(file, _)| privacy.file(file))?;
         journal.attach(|file| archive::pack(&self.files, file).map_err(io::Error::other)).map(Some)
     }
 

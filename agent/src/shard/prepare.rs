@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gfxfarm_jobs::blob::{Digest, Tree};
 use gfxfarm_jobs::device::Os;
 use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Job, JobSource, Suite};
-use gfxfarm_jobs::suite::{Context, Kind, Listing};
+use gfxfarm_jobs::suite::{Context, Kind, Listing, NamedPath};
 use gfxfarm_jobs::wire::Lease;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Setback, Warrant};
 use crate::cache::{Cache, FetchError, Held};
 use crate::client::Client;
+use crate::confinement::Cell;
 use crate::disk;
 use crate::host::Station;
 
@@ -35,6 +36,7 @@ pub struct Prepared {
     pub kind: Box<dyn Kind>,
     pub context: Context,
     pub build: Option<Held>,
+    pub cell: Option<Cell>,
 }
 
 impl Supplies {
@@ -96,6 +98,15 @@ impl Supplies {
 
         let path = build.as_ref().map(|build| build.path.clone());
         let (suite, kind) = choose(&source, lease, path.as_ref()).map_err(Setback::Other)?;
+        let cell = Cell::of(station, self.directory.clone(), path.as_deref());
+        // The agent reads some of these itself, outside the cell.
+        for NamedPath { path, .. } in kind.paths().iter().filter(|named| named.must_exist) {
+            if cell.as_ref().is_some_and(|cell| !cell.shows(&work.join(path))) {
+                let why =
+                    format!("the job names {}, which this agent does not share", path.display());
+                return Err(Setback::Other(why));
+            }
+        }
         let context = Context {
             work,
             scratch,
@@ -108,7 +119,7 @@ impl Supplies {
             args: suite.args.clone(),
             require: suite.require.clone(),
         };
-        Ok(Prepared { suite, kind, context, build })
+        Ok(Prepared { suite, kind, context, build, cell })
     }
 
     fn packed<T: DeserializeOwned>(

@@ -17,6 +17,8 @@ pub struct Event {
     address: Option<String>,
     fault: Option<Fault>,
     reset: Option<Reset>,
+    /// It may be evidence only of a fault of its own device.
+    is_private: bool,
 }
 
 /// Of a whole device, which stalls every GPU of the host.
@@ -46,11 +48,19 @@ impl Event {
             return None;
         }
         let named = || keys.iter().find_map(|key| pci_address(key.strip_prefix(" DEVICE=+pci:")?));
-        let has_ended = text.contains("GPU reset(") || text.contains("GPU reset end");
+        let has_ended =
+            ["GPU reset(", "GPU reset end", "Display driver"].iter().any(|it| text.contains(it));
         let reset =
             is_full_reset(text).then_some(Reset::Began).or(has_ended.then_some(Reset::Ended));
         let address = pci_address(text).or_else(named);
-        Some(Event { at: Instant::now(), text: quote(text), address, fault, reset })
+        Some(Event {
+            at: Instant::now(),
+            text: quote(text),
+            address,
+            fault,
+            reset,
+            is_private: false,
+        })
     }
 
     /// Reads a line of the KFD event stream of the GPU at `address`.
@@ -70,7 +80,17 @@ impl Event {
             address: Some(address.into()),
             fault: Some(fault),
             reset,
+            is_private: false,
         })
+    }
+
+    /// Cuts the line where it would name a program, which is often a bystander.
+    pub fn private(mut self) -> Event {
+        let marks = ["process", "pid", "comm:", "name=", "task", ": memory fault: "];
+        let lower = self.text.to_ascii_lowercase();
+        let ends = marks.iter().filter_map(|mark| Some(lower.find(mark)? + mark.len()));
+        self.text.truncate(ends.min().unwrap_or(lower.len()));
+        Event { is_private: true, ..self }
     }
 }
 
@@ -90,6 +110,8 @@ pub struct Sighting {
     pub unplaced: Option<Clue>,
     /// The line that shows another GPU being reset.
     pub neighbour_reset: Option<String>,
+    /// Whether this device, or one that was not named, has been reset in whole or in part.
+    pub was_reset: bool,
     pub lines: Vec<String>,
 }
 
@@ -109,7 +131,11 @@ impl Sighting {
             if event.at < since {
                 continue;
             }
-            if sighting.lines.len() < EVIDENCE_LINES {
+            let may_be_own = is_own != Some(false);
+            sighting.was_reset |=
+                may_be_own && (event.reset.is_some() || event.fault == Some(Fault::GpuReset));
+            let is_related = may_be_own && event.fault.is_some_and(Fault::implicates_device);
+            if sighting.lines.len() < EVIDENCE_LINES && (is_related || !event.is_private) {
                 sighting.lines.push(event.text.clone());
             }
             let Some(fault) = event.fault else { continue };

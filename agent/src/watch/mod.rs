@@ -29,6 +29,8 @@ const MAX_READS: usize = 1024;
 pub struct KernelWatch {
     inner: Mutex<(Vec<Source>, VecDeque<Event>)>,
     has_one_gpu: bool,
+    /// Keeps only the lines of a device's own faults, without the names of programs.
+    is_private: bool,
     /// Why there is no kernel log, if there is none.
     pub log_gap: Option<io::Error>,
     /// The same for the event streams of the AMD GPUs.
@@ -36,24 +38,26 @@ pub struct KernelWatch {
 }
 
 struct Source {
-    file: File,
+    file: Box<dyn Read + Send>,
     lines: Lines,
     /// The GPU whose event stream this is; `None` for the kernel log.
     gpu: Option<String>,
 }
 
 impl KernelWatch {
-    pub fn open(options: &DeviceOptions, discovery: &Discovery) -> Result<Self, Error> {
+    pub fn open(
+        options: &DeviceOptions,
+        discovery: &Discovery,
+        is_private: bool,
+    ) -> Result<Self, Error> {
         let Discovery { devices, left_out } = discovery;
         let (mut sources, mut log_gap, mut events_gap) = (Vec::new(), None, None);
-        let mut follow = |file, gpu| sources.push(Source { file, lines: Lines::default(), gpu });
+        let mut add = |file, gpu| sources.push(Source { file, lines: Lines::default(), gpu });
         match &options.kernel_log {
-            Some(path) => {
-                follow(open_log(path).map_err(Error::bad_path("--kernel-log", path))?, None)
-            }
+            Some(path) => add(follow(path).map_err(Error::bad_path("--kernel-log", path))?, None),
             None if devices.iter().any(Device::is_gpu) => {
-                match open_log(&options.dev().join("kmsg")) {
-                    Ok(file) => follow(file, None),
+                match platform::open_kernel_log(options) {
+                    Ok(file) => add(file, None),
                     Err(error) => log_gap = Some(error),
                 }
             }
@@ -61,7 +65,7 @@ impl KernelWatch {
         }
         for (device, amd) in devices.iter().filter_map(|it| Some((it, it.amd.as_ref()?))) {
             match platform::open_kfd_events(&options.dev().join("kfd"), amd.gpu_id) {
-                Ok(file) => follow(file, Some(device.info.id.clone())),
+                Ok(file) => add(Box::new(file), Some(device.info.id.clone())),
                 Err(error) => events_gap = Some(error),
             }
         }
@@ -69,6 +73,7 @@ impl KernelWatch {
         Ok(KernelWatch {
             inner,
             has_one_gpu: devices.len() + left_out.len() == 1,
+            is_private,
             log_gap,
             events_gap,
         })
@@ -83,11 +88,13 @@ impl KernelWatch {
         let (sources, events) = &mut *self.inner.lock().unwrap_or_else(PoisonError::into_inner);
         for source in sources {
             let lines = source.read();
-            match &source.gpu {
-                _ if lines.is_empty() => {}
-                Some(gpu) => events.extend(lines.iter().filter_map(|it| Event::of_kfd(it, gpu))),
-                None => events.extend(Event::of_log(&lines, signatures())),
-            }
+            let news = match &source.gpu {
+                _ if lines.is_empty() => continue,
+                Some(gpu) => lines.iter().filter_map(|it| Event::of_kfd(it, gpu)).collect(),
+                None => Event::of_log(&lines, signatures()),
+            };
+            events
+                .extend(news.into_iter().map(|it| if self.is_private { it.private() } else { it }));
         }
         events.drain(..events.len().saturating_sub(KEPT_EVENTS));
         Sighting::of(events.make_contiguous(), since, device, self.has_one_gpu)
@@ -95,20 +102,32 @@ impl KernelWatch {
 }
 
 /// What the log already holds is about earlier work.
-fn open_log(path: &Path) -> io::Result<File> {
+pub fn follow(path: &Path) -> io::Result<Box<dyn Read + Send>> {
     let mut file = platform::open_unblocked(path)?;
     if file.metadata()?.is_dir() {
         return Err(io::ErrorKind::IsADirectory.into());
     }
     match file.seek(SeekFrom::End(0)) {
         Err(error) if error.kind() != io::ErrorKind::NotSeekable => Err(error),
-        _ => Ok(file),
+        _ => Ok(Box::new(Followed(file))),
+    }
+}
+
+/// Starts again when the file is truncated.
+struct Followed(File);
+
+impl Read for Followed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let metadata = self.0.metadata()?;
+        if metadata.is_file() && self.0.stream_position()? > metadata.len() {
+            self.0.rewind()?;
+        }
+        self.0.read(buffer)
     }
 }
 
 impl Source {
     fn read(&mut self) -> Vec<String> {
-        self.rewind_if_truncated();
         let (mut lines, mut record) = (Vec::new(), [0; 8192]);
         for _ in 0..MAX_READS {
             match self.file.read(&mut record) {
@@ -121,14 +140,5 @@ impl Source {
             }
         }
         lines
-    }
-
-    fn rewind_if_truncated(&mut self) {
-        if let Ok(metadata) = self.file.metadata()
-            && metadata.is_file()
-            && self.file.stream_position().is_ok_and(|position| position > metadata.len())
-        {
-            let _ = self.file.rewind();
-        }
     }
 }

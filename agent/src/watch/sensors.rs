@@ -65,6 +65,12 @@ impl Sensors {
         in_time(READ_TIME, move || sample(&directory, Instant::now())).is_some()
     }
 
+    /// May block for good. A sleeping card is left asleep.
+    pub fn celsius(device: &Device) -> Option<f32> {
+        let amd = device.amd.as_ref().filter(|_| !device.is_asleep())?;
+        sample(&amd.directory, Instant::now())?.celsius
+    }
+
     pub fn samples(&self) -> Vec<Sample> {
         self.samples.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().collect()
     }

@@ -16,7 +16,7 @@ const NEIGHBOUR: &str = "0000:07:00.0";
 /// Fails while the file `sick` exists, and notes each call.
 const PROBE: &str = "echo >> probed-$GFXFARM_DEVICE; ! [ -e sick ] || { echo no answer; exit 1; }";
 
-fn host(flags: &[&str]) -> Farm {
+pub fn host(flags: &[&str]) -> Farm {
     let mut farm = Farm::new(
         &[&["--sysfs", "sys", "--kernel-log", "kmsg", "--cool-down", "100ms"], flags].concat(),
     );
@@ -44,7 +44,7 @@ fn gpus(flags: &[&str]) -> Farm {
 }
 
 /// A command that makes the kernel seem to say this of the GPU on a bus.
-fn kernel_says(bus: u8, text: &str) -> String {
+pub fn kernel_says(bus: u8, text: &str) -> String {
     format!("echo '3,2,2,-;amdgpu 0000:0{bus}:00.0: amdgpu: {text}' >> $SITE/kmsg")
 }
 

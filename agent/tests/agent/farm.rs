@@ -28,6 +28,8 @@ pub struct Farm {
     /// What the next leases bring.
     pub build: Option<Tree>,
     pub files: Option<Tree>,
+    /// Laid over the agent's environment.
+    pub env: Vec<(&'static str, String)>,
     flags: Vec<String>,
     agent: Option<Child>,
     leases: u32,
@@ -85,6 +87,7 @@ impl Farm {
             device: "cpu",
             build: None,
             files: None,
+            env: Vec::new(),
             flags: flags.iter().map(|&flag| flag.to_owned()).collect(),
             agent: None,
             leases: 0,
@@ -106,7 +109,7 @@ impl Farm {
             .env("PATH", std::env::var_os("PATH").unwrap());
         command.env("GFXFARM_TOKEN", "secret").env("SITE", self.directory.path()).env("STRAY", "1");
         command.args(["--controller", &self.controller.url, "--name", "rig", "--state", "state"]);
-        command.args(["--pass-env", "SITE"]).args(&self.flags);
+        command.args(["--pass-env", "SITE"]).args(&self.flags).envs(self.env.clone());
         command
     }
 
@@ -127,6 +130,29 @@ impl Farm {
 
     pub fn exited(&mut self) -> ExitStatus {
         self.agent.take().unwrap().wait().unwrap()
+    }
+
+    /// Runs `status`, `pause` or `resume`, and gives what it printed.
+    pub fn control(&self, verb: &str) -> String {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gfxfarm-agent"));
+        let output = command.args([verb, "--state"]).arg(self.path("state")).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Waits until the device is paused for a reason that holds these words.
+    #[track_caller]
+    pub fn paused_for(&self, words: &str) {
+        self.shows(|it| matches!(it, Condition::Paused { reason } if reason.contains(words)));
+    }
+
+    #[track_caller]
+    pub fn shows(&self, is_wanted: impl Fn(&Condition) -> bool) {
+        self.controller.wait_for(|books| {
+            let latest = books.polls.iter().max_by_key(|poll| poll.turn)?;
+            let status = latest.devices.iter().find(|status| status.info.id == self.device)?;
+            is_wanted(&status.condition).then_some(())
+        });
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -3,10 +3,12 @@
 #![cfg(unix)]
 
 mod builds;
+mod confinement;
 mod controller;
 mod devices;
 mod ending;
 mod farm;
+mod owner;
 mod processes;
 mod reports;
 mod signing;

@@ -34,6 +34,11 @@ impl Process {
         Process { child, stdout, stderr, peak_bytes: 0 }
     }
 
+    #[allow(dead_code, reason = "the benchmarks use it")]
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn stdout(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.stdout).unwrap()).into_owned()
     }

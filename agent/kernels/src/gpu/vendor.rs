@@ -14,6 +14,7 @@ const CUDA_INTEGRATED: c_int = 18;
 const CUDA_MAJOR: c_int = 75;
 const CUDA_MINOR: c_int = 76;
 const HIP_INTEGRATED: c_int = 16;
+const HIP_MULTIPROCESSORS: c_int = 63;
 
 /// `hipDeviceProp_tR0600`, whose layout HIP keeps under that name.
 #[repr(C, align(8))]
@@ -64,12 +65,34 @@ impl Driver {
         Ok(self.attribute(device, self.vendor.pick(HIP_INTEGRATED, CUDA_INTEGRATED))? != 0)
     }
 
-    /// Each device, with its value for `CUDA_VISIBLE_DEVICES`.
-    pub fn cuda_devices(&self) -> Result<Vec<(DeviceInfo, String)>, Cause> {
+    /// Each device, with its value for `HIP_VISIBLE_DEVICES` or `CUDA_VISIBLE_DEVICES`.
+    pub fn devices(&self) -> Result<Vec<(DeviceInfo, String)>, Cause> {
+        let describe =
+            if self.vendor == Vendor::Amd { Self::hip_device } else { Self::cuda_device };
         match self.start() {
             Err(Cause::Runtime { code: NO_DEVICE, .. }) => Ok(Vec::new()),
-            count => (0..count?).map(|device| self.cuda_device(device)).collect(),
+            count => (0..count?).map(|device| describe(self, device)).collect(),
         }
+    }
+
+    fn hip_device(&self, device: c_int) -> Result<(DeviceInfo, String), Cause> {
+        let (mut address, mut memory) = ([0; 32], 0);
+        // SAFETY: the types are those of hip_runtime_api.h, and the buffer has the length given.
+        unsafe {
+            let buffer = address.as_mut_ptr();
+            call!(self, hipDeviceGetPCIBusId(buffer => *mut u8, 32 => c_int, device => c_int))?;
+            call!(self, hipDeviceTotalMem(&mut memory => *mut usize, device => c_int))?;
+        }
+        let arch = self.target(device)?.split(':').next().unwrap_or_default().to_owned();
+        // From gfx10 on, HIP counts WGPs, which are two CUs each.
+        let each = if arch.len() > "gfx90c".len() { 2 } else { 1 };
+        let info = DeviceInfo {
+            id: text(&address).to_lowercase(),
+            arch,
+            compute_units: each * self.attribute(device, HIP_MULTIPROCESSORS)?.unsigned_abs(),
+            memory_bytes: memory as u64,
+        };
+        Ok((info, device.to_string()))
     }
 
     fn cuda_device(&self, device: c_int) -> Result<(DeviceInfo, String), Cause> {

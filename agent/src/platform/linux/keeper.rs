@@ -36,6 +36,10 @@ pub fn keep() -> io::Result<()> {
     nix::unistd::setsid()?;
     nix::sys::prctl::set_child_subreaper(true)?;
     let control = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    if Pid::this().as_raw() == 1 {
+        // The sandbox has worked, so whatever goes wrong from here on may be the program's doing.
+        (&control).write_all(b"\n")?;
+    }
     let mut line = String::new();
     BufReader::new(&control).read_line(&mut line)?;
     let spec: Spec = serde_json::from_str(&line)?;

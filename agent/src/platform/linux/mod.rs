@@ -1,30 +1,51 @@
 //! Linux.
 
+mod desktop;
 mod keeper;
+mod load;
 mod procfs;
 mod requests;
+mod sandbox;
+mod service;
 mod tree;
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use gfxfarm_jobs::device::Backend;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use walkdir::WalkDir;
 
+pub use self::desktop::{drives_display, is_desktop_in_use, is_on_battery};
 pub use self::keeper::keep;
-pub use self::procfs::end_leftovers;
+pub use self::load::Load;
+pub use self::procfs::{children_memory, end_leftovers};
 pub use self::requests::Requests;
+pub use self::sandbox::{SYSTEM_PATHS, sandbox_obstacle};
+pub use self::service::install_service;
 pub use self::tree::ProcessTree;
+use crate::{DeviceOptions, watch};
 
 pub const COOL_DOWN: Duration = Duration::from_secs(3);
+pub const COOL_DOWNS_QUEUE: bool = false;
 pub const BASIC_VARIABLES: &[&str] =
     &["PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "LD_LIBRARY_PATH", "CUDA_PATH", "CUDA_HOME"];
 pub const LIBRARY_VARIABLE: &str = "LD_LIBRARY_PATH";
 pub const LIBRARY_DIRECTORY: &str = "lib";
+pub const ROCM_VARIABLES: &[&str] = &["ROCM_PATH"];
+
+/// For the GPUs that sysfs does not describe.
+pub fn runtimes_to_ask(options: &DeviceOptions) -> Vec<Backend> {
+    Vec::from_iter(options.dev().join("nvidiactl").exists().then_some(Backend::Cuda))
+}
+
+pub fn open_kernel_log(options: &DeviceOptions) -> io::Result<Box<dyn Read + Send>> {
+    watch::follow(&options.dev().join("kmsg"))
+}
 
 pub fn shell(command: &str) -> (PathBuf, Vec<String>) {
     ("/bin/sh".into(), vec!["-c".to_owned(), command.to_owned()])

@@ -40,6 +40,19 @@ pub fn descendants(root: Pid) -> Vec<Pid> {
     found
 }
 
+/// What the agent's descendants hold in main memory, apart from files.
+pub fn children_memory() -> u64 {
+    let memory = |process: Pid| {
+        let status = fs::read(format!("/proc/{process}/status")).unwrap_or_default();
+        let kibibytes = |line: &str| {
+            let value = line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:"))?;
+            value.split_whitespace().next()?.parse::<u64>().ok()
+        };
+        String::from_utf8_lossy(&status).lines().filter_map(kibibytes).sum::<u64>() << 10
+    };
+    descendants(Pid::this()).into_iter().map(memory).sum()
+}
+
 /// The files that a process has mapped.
 pub fn libraries(process: Pid) -> Vec<PathBuf> {
     let maps = fs::read(format!("/proc/{process}/maps")).unwrap_or_default();

@@ -1,9 +1,11 @@
 //! The signals that ask an agent to end.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::Error;
 use crate::platform::Request;
 
 pub struct Requests {
@@ -14,13 +16,16 @@ pub struct Requests {
 }
 
 impl Requests {
-    pub fn listen() -> io::Result<Requests> {
+    pub fn listen(_state: &Path) -> io::Result<Requests> {
         Ok(Requests {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,
             hangup: io::stderr().is_terminal().then(|| signal(SignalKind::hangup())).transpose()?,
         })
     }
+
+    /// The exit code says it all.
+    pub fn close(self, _failure: Option<&Error>) {}
 
     pub async fn next(&mut self) -> Request {
         tokio::select! {

@@ -14,14 +14,16 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::unistd::Pid;
 
 use super::procfs::{self, OWNER_VARIABLE};
+use super::sandbox;
 use crate::deadline::in_time;
-use crate::process::{Ending, Spec, Step};
+use crate::process::{Ending, Spec, Step, quote};
 
 const PIPE_BYTES: usize = 1 << 20;
 /// After a read smaller than this, more output gets time to gather. A program that flushes each
 /// line would otherwise pay for waking the agent each time.
 const TRICKLE_BYTES: usize = 16 << 10;
 const GATHER: Duration = Duration::from_millis(2);
+const SANDBOX_TIME: Duration = Duration::from_secs(30);
 const MAPS_TIME: Duration = Duration::from_millis(200);
 
 /// A program and all that descends from it. Dropping it ends them, without waiting.
@@ -42,8 +44,13 @@ impl ProcessTree {
         fcntl(&output, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         // The default size works too, more slowly.
         let _ = fcntl(&output, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES as i32));
-        let request = serde_json::to_string(spec)? + "\n";
-        let keeper = Command::new(helper)
+        let (mut command, mut spec) = (Command::new(helper), spec.clone());
+        if let Some(cell) = &spec.cell {
+            command = sandbox::command(cell, helper)?;
+            sandbox::adapt(cell, &mut spec.env);
+        }
+        let request = serde_json::to_string(&spec)? + "\n";
+        let keeper = command
             .args(["internal", "keep"])
             .env_clear()
             .env(OWNER_VARIABLE, owner)
@@ -51,10 +58,26 @@ impl ProcessTree {
             .stdout(writer.try_clone()?)
             .stderr(writer)
             .spawn()?;
+        // It holds the keeper's ends open.
+        drop(command);
         // If the keeper has died already, `step` says so.
         let _ = control.write_all(request.as_bytes());
         let (owner, output, buffer) = (owner.to_owned(), Some(output), vec![0; PIPE_BYTES]);
-        Ok(ProcessTree { keeper, owner, control, output, buffer, is_trickling: false })
+        let tree = ProcessTree { keeper, owner, control, output, buffer, is_trickling: false };
+        if spec.cell.is_some() { tree.await_sandbox() } else { Ok(tree) }
+    }
+
+    /// A sandbox that cannot be set up is the host's failure, and must not pass for a test's.
+    fn await_sandbox(mut self) -> io::Result<ProcessTree> {
+        self.control.set_read_timeout(Some(SANDBOX_TIME))?;
+        if self.control.read_exact(&mut [0]).is_ok() {
+            return Ok(self);
+        }
+        let _ = self.keeper.kill();
+        let mut words = Vec::new();
+        self.end(SANDBOX_TIME, &mut |bytes| words.extend(bytes));
+        let words = quote(&String::from_utf8_lossy(&words));
+        Err(io::Error::other(format!("the sandbox did not start: {words}")))
     }
 
     /// Waits for output or for the program's end, after which only [`end`](Self::end) is of use.

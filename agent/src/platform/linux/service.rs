@@ -1,7 +1,7 @@
 //! Installs the agent as a systemd service of the user who joins.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -12,10 +12,8 @@ const UNIT: &str = "gfxfarm-agent.service";
 const KEPT_VARIABLES: [&str; 5] =
     ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "ROCM_PATH"];
 
-pub const IS_AVAILABLE: bool = cfg!(target_os = "linux");
-
 /// Starts `command` now and at each login, and says how to undo that.
-pub fn install(command: &[String]) -> io::Result<String> {
+pub fn install_service(command: &[String], _state: &Path) -> io::Result<String> {
     let config = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
     let config = config.or_else(|| Some(env::home_dir()?.join(".config")));
     let units = config.ok_or_else(|| io::Error::other("HOME is not set"))?.join("systemd/user");
@@ -40,7 +38,7 @@ fn unit(command: &[String], directory: &str) -> String {
     format!(
         "[Unit]\nDescription=gfxfarm agent\n\n\
          [Service]\nExecStart={}\nWorkingDirectory=-{}\n{environment}\
-         KillMode=mixed\nRestart=on-failure\nRestartSec=5min\n\n\
+         Nice=10\nKillMode=mixed\nKillSignal=SIGINT\nRestart=on-failure\nRestartSec=5min\n\n\
          [Install]\nWantedBy=default.target\n",
         words.join(" "),
         directory.replace('%', "%%").replace(char::is_control, "?"),

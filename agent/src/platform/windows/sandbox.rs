@@ -1,0 +1,13 @@
+//! There is no sandbox here. What keeps tests from the owner's files is the service's own account.
+
+use std::env;
+
+use super::requests;
+
+pub const SYSTEM_PATHS: &[&str] = &[];
+
+pub fn sandbox_obstacle() -> Option<String> {
+    let is_system = env::home_dir().is_some_and(|home| home.ends_with("systemprofile"));
+    let why = "on Windows that takes a service with an account of its own, which `join` installs";
+    (!requests::is_service() || is_system).then(|| why.to_owned())
+}

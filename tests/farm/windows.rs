@@ -17,7 +17,8 @@ impl Wine<'_> {
         std::fs::create_dir(lab.path("wine")).unwrap();
         // Otherwise it stops whenever only services are left.
         assert!(wine.command("wineserver", &["--persistent"]).status().unwrap().success());
-        wine.run(&["wineboot", "--init"]).expect(0);
+        // The first command sets it up. `wineboot` would start a second service manager.
+        wine.run(&["cmd", "/c", "exit"]).expect(0);
         let agent = std::env::var("GFXFARM_WINDOWS_AGENT").expect(".ci/windows names the agent");
         std::fs::copy(agent, lab.path("wine/drive_c/agent.exe")).unwrap();
         let sources = repository("tests/programs/windows");
@@ -35,6 +36,7 @@ impl Wine<'_> {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.0.root()).env("WINEPREFIX", self.0.path("wine"));
         command.env("WINEDEBUG", "-all").env("WINEDLLOVERRIDES", "mscoree,mshtml=");
+        command.env_remove("DISPLAY");
         command
     }
 

@@ -16,6 +16,7 @@ const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 #[derive(
     Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, DeserializeFromStr, SerializeDisplay,
 )]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = String))]
 pub struct Digest([u8; 32]);
 
 impl Digest {
@@ -73,6 +74,7 @@ impl Hasher {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Blob {
     pub digest: Digest,
     pub size: u64,
@@ -80,6 +82,7 @@ pub struct Blob {
 
 /// A directory tree as archives that unpack in order into one place: a build, or a job's files.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Tree {
     pub archives: Vec<Blob>,
 }

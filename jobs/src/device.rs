@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub const CPU_ARCH: &str = "cpu";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct DeviceInfo {
     /// Stable across reboots and unique on its host: a PCI address, or `cpu`.
     pub id: String,
@@ -38,6 +39,7 @@ pub enum Backend {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Os {
     Linux,

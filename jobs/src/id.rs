@@ -26,6 +26,7 @@ macro_rules! name_type {
     ($(#[$doc:meta])* $name:ident, $what:literal) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, DeserializeFromStr, SerializeDisplay)]
+        #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = String))]
         pub struct $name(std::sync::Arc<str>);
 
         impl $name {
@@ -73,6 +74,16 @@ pub struct DeviceName {
     pub id: String,
 }
 
+#[cfg(feature = "openapi")]
+impl utoipa::PartialSchema for DeviceName {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        String::schema()
+    }
+}
+
+#[cfg(feature = "openapi")]
+impl utoipa::ToSchema for DeviceName {}
+
 impl FromStr for DeviceName {
     type Err = InvalidName;
 
@@ -90,6 +101,7 @@ impl fmt::Display for DeviceName {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct LeaseId {
     pub run: RunId,
     /// Counts the run's leases from 0.

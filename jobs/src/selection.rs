@@ -8,6 +8,7 @@ use crate::result::CaseIndex;
 pub const MAX_CASES: u32 = 5_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = Vec<Vec<u32>>))]
 #[serde(try_from = "Vec<Run>")]
 pub struct Selection(Vec<Run>);
 

@@ -39,11 +39,13 @@ pub enum SigningError {
 
 /// Written as minisign does, in one word of base 64.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, DeserializeFromStr, SerializeDisplay)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = String))]
 pub struct PublicKey(std::sync::Arc<str>);
 
 pub struct SecretKey(KeyPair);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Signature {
     /// Only a claim, until [`PublicKey::verify`] has checked it.
     pub signer: PublicKey,

@@ -153,6 +153,7 @@ impl fmt::Display for Target {
 
 /// Devices alike enough that a result on one says something about the others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Pool {
     pub arch: String,
     pub compute_units: u32,

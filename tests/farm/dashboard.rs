@@ -28,7 +28,7 @@ fn reading_takes_a_token_and_acting_takes_the_right_one_from_our_own_pages() {
     let mut farm = Farm::start(&lab, "");
     farm.cpu_agents(&["a"]);
     let mut visitor = Visitor::of(&farm.url);
-    for path in ["/", "/runs", "/runs/x/report.json", "/fleet", "/metrics"] {
+    for path in ["/", "/runs", "/runs/x/report.json", "/fleet", "/history", "/metrics"] {
         assert_eq!(visitor.get(path).status, 401, "{path}");
     }
     assert_eq!(visitor.sign_in("gfxfarm_unknown").status, 401);
@@ -203,7 +203,7 @@ fn in_a_browser_every_page_fits_a_phone_follows_the_theme_and_keeps_its_policy()
     let (farm, run) = troubled_run(&lab, "--public");
     farm.gfxfarm(&format!("report {run} --html report.html")).expect(1);
     let of_run = ["", "/case?name=softmax", "/shards/1"].map(|page| format!("/runs/{run}{page}"));
-    let others = ["/", "/runs", "/fleet", "/sign-in"];
+    let others = ["/", "/runs", "/fleet", "/history", "/history?case=softmax", "/sign-in"];
     let pages = of_run.iter().map(String::as_str).chain(others);
     let mut urls = Vec::from_iter(pages.map(|page| format!("{}{page}", farm.url)));
     urls.push(format!("file://{}", lab.path("report.html").display()));
@@ -224,6 +224,67 @@ fn in_a_browser_every_page_fits_a_phone_follows_the_theme_and_keeps_its_policy()
                             .filter(it => it.scrollWidth > it.clientWidth).map(it => it.outerHTML)";
             assert_eq!(browser.ask(too_wide), serde_json::json!([]), "{url} at {width}");
             assert_eq!(browser.errors(), [""; 0], "{url}");
+        }
+    }
+}
+
+#[test]
+fn history_shows_since_when_a_case_fails_and_trends_show_each_runs_kernel_time() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "--public");
+    farm.cpu_agents(&["a"]);
+    lab.write("cases.txt", "MIOpenDriver conv -n 1 -c 2 -H 8 -W 8 -k 2 -y 1 -x 1 -F 1");
+    lab.job("", &[("sum", "test ! -e $LAB/broken")]);
+    let conv = "  - {name: tiny, kind: conv, runner: builtin, cases: cases.txt}\n";
+    lab.write("job.yaml", lab.read("job.yaml") + conv);
+    let good = farm.run("").expect(Verdict::Passed).run.clone();
+    lab.write("broken", "");
+    let bad = farm.run("").expect(Verdict::Failed).run.clone();
+
+    let visitor = Visitor::of(&farm.url);
+    let history = visitor.page("/history?job=test&case=sum");
+    assert_has(&history, &format!("First failing</dt><dd><a href=\"/runs/{bad}\""));
+    assert_has(&history, &format!("Last passing</dt><dd><a href=\"/runs/{good}\""));
+    let point = history.split("href=\"").find(|link| link.contains("/case?")).unwrap();
+    let point = point.split('"').next().unwrap().replace("&#38;", "&");
+    assert_has(visitor.page(&point), "badge good");
+    assert_eq!(visitor.page("/history").matches("<circle").count(), 2);
+
+    visitor.send(Method::POST, &format!("/v1/runs/{bad}/gate"), |request| {
+        request.bearer_auth(&farm.token).json(&serde_json::json!({}))
+    });
+    assert_has(visitor.page(&format!("/runs/{bad}")), "1 case newly failed");
+}
+
+#[test]
+fn the_openapi_description_is_whole_and_has_the_methods_and_roles_that_the_controller_has() {
+    let lab = Lab::new();
+    let farm = Farm::start(&lab, "");
+    let (visitor, reader) = (Visitor::of(&farm.url), farm.new_token("read"));
+    let text = visitor.page("/v1/openapi.json");
+    let description: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let references = Vec::from_iter(text.split("\"$ref\":\"#").skip(1));
+    assert!(!references.is_empty());
+    for reference in references.iter().filter_map(|rest| rest.split('"').next()) {
+        assert!(description.pointer(reference).is_some(), "{reference}");
+    }
+    let mut names = std::collections::BTreeSet::new();
+    for (path, item) in description["paths"].as_object().unwrap() {
+        let example = path.replace(['{', '}'], "");
+        for method in [Method::GET, Method::PUT, Method::POST, Method::DELETE] {
+            let operation = &item[method.as_str().to_lowercase()];
+            let status =
+                visitor.send(method.clone(), &example, |it| it.bearer_auth(&reader)).status;
+            if operation.is_null() {
+                assert!([403, 405].contains(&status), "{method} {path}: {status}");
+                let as_admin = visitor.send(method, &example, |it| it.bearer_auth(&farm.token));
+                assert_eq!(as_admin.status, 405, "{path}");
+                continue;
+            }
+            let roles = &operation["security"];
+            let may_read = roles.is_null() || roles.to_string().contains("\"read\"");
+            assert!(status != 405 && (status != 403) == may_read, "{method} {path}: {status}");
+            assert!(names.insert(operation["operationId"].to_string()), "{method} {path}");
         }
     }
 }

@@ -26,6 +26,10 @@ struct Greeting {
     protocol: u32,
 }
 
+/// Reports an agent's state and waits for orders.
+#[utoipa::path(
+    post, path = "/v1/agent/poll", request_body = Poll, responses((status = OK, body = Orders)),
+)]
 pub async fn poll(
     State(app): Shared,
     Extension(token): Extension<Token>,
@@ -76,6 +80,11 @@ fn check(poll: &Poll) -> Result<(), String> {
     Ok(())
 }
 
+/// Reports what has happened on a lease.
+#[utoipa::path(
+    post, path = "/v1/agent/progress", request_body = Progress,
+    responses((status = OK, body = Receipt)),
+)]
 pub async fn progress(
     State(app): Shared,
     Extension(token): Extension<Token>,

@@ -19,6 +19,12 @@ const MAX_BUILD_BYTES: u64 = 64 << 30;
 /// For a log, a core dump or a shard's outputs.
 const MAX_AGENT_BYTES: u64 = 1 << 30;
 
+/// Downloads a blob, or with `Range: bytes=N-` the rest of it.
+#[utoipa::path(
+    get, path = "/v1/blobs/{digest}", operation_id = "read_blob",
+    params(("digest" = Digest, Path)),
+    responses((status = OK, content_type = "application/octet-stream")),
+)]
 pub async fn read(
     State(app): Shared,
     Extension(token): Extension<Token>,
@@ -59,6 +65,12 @@ pub async fn read(
     Ok((status, headers, range, body).into_response())
 }
 
+/// Uploads a blob, which is kept only if it matches its digest.
+#[utoipa::path(
+    put, path = "/v1/blobs/{digest}", operation_id = "write_blob",
+    params(("digest" = Digest, Path)), request_body(content_type = "application/octet-stream"),
+    responses((status = NO_CONTENT)),
+)]
 pub async fn write(
     State(app): Shared,
     Extension(token): Extension<Token>,

@@ -24,6 +24,8 @@ const ACTIVITIES: [(Activity, &str); 4] = [
     (Activity::Blocked, "blocked"),
 ];
 
+/// Gives Prometheus's metrics.
+#[utoipa::path(get, path = "/metrics", responses((status = OK, body = String)))]
 pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse> {
     let look = app.desk.call(|farm, now| {
         let ages = Vec::from_iter(farm.open_runs().map(|run| now.since(run.submitted)));

@@ -5,6 +5,7 @@ mod blobs;
 mod limits;
 mod metrics;
 mod nightly;
+mod openapi;
 mod operators;
 mod refusal;
 mod runs;
@@ -18,8 +19,9 @@ use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodRouter, get, post, put};
 use gfxfarm_jobs::wire::{MAX_REQUEST_BYTES, Role};
+use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter, UtoipaMethodRouterExt};
+use utoipa_axum::routes;
 
 pub use self::limits::Limits;
 use self::refusal::refuse;
@@ -37,49 +39,58 @@ const ANY_ROLE: &[Role] = &[Role::Admin, Role::Submit, Role::Read, Role::Lab, Ro
 pub type Shared = State<Arc<App>>;
 
 pub fn router(app: Arc<App>) -> Router {
-    let only = |roles: &'static [Role], route: MethodRouter<Arc<App>>| {
-        route.route_layer(from_fn_with_state((app.clone(), roles), authorize))
-    };
-    Router::new()
-        .route("/healthz", get(operators::health))
-        .route("/metrics", only(READERS, get(metrics::scrape)))
-        .route("/v1/agent/poll", only(AGENTS, post(agents::poll)))
-        .route("/v1/agent/progress", only(AGENTS, post(agents::progress)))
-        .route("/v1/blobs/{digest}", only(ANY_ROLE, get(blobs::read)))
-        .route("/v1/blobs/{digest}", only(WRITERS, put(blobs::write)))
-        .route("/v1/runs", only(READERS, get(runs::list)))
-        .route("/v1/runs", only(SUBMITTERS, post(runs::submit)))
-        .route("/v1/runs/{run}", only(READERS, get(runs::status)))
-        .route("/v1/runs/{run}/report", only(READERS, get(runs::report)))
-        .route("/v1/runs/{run}/report.html", only(READERS, get(runs::html)))
-        .route("/v1/runs/{run}/cases", only(READERS, get(runs::cases)))
-        .route("/v1/runs/{run}/shards", only(READERS, get(runs::shards)))
-        .route("/v1/runs/{run}/cancel", only(SUBMITTERS, post(runs::cancel)))
-        .route("/v1/runs/{run}/retry", only(SUBMITTERS, post(runs::retry)))
-        .route("/v1/runs/{run}/gate", only(SUBMITTERS, post(nightly::gate)))
-        .route("/v1/runs/{run}/gate/rehearse", only(READERS, post(nightly::rehearse_gate)))
-        .route("/v1/runs/{run}/support", only(READERS, get(nightly::support)))
-        .route("/v1/runs/{run}/pin", only(SUBMITTERS, post(nightly::pin)))
-        .route("/v1/runs/{run}/unpin", only(SUBMITTERS, post(nightly::unpin)))
-        .route("/v1/compare", only(READERS, get(nightly::compare)))
-        .route("/v1/history", only(READERS, get(nightly::history)))
-        .route("/v1/trends", only(READERS, get(nightly::trends)))
-        .route("/v1/channels", only(READERS, get(nightly::channels)))
-        .route("/v1/channels/{channel}", only(SUBMITTERS, post(nightly::publish)))
-        .route("/v1/schedules", only(READERS, get(nightly::schedules)))
-        .route("/v1/schedules", only(SUBMITTERS, post(nightly::add_schedule)))
-        .route("/v1/schedules/{name}/remove", only(SUBMITTERS, post(nightly::remove_schedule)))
-        .route("/v1/schedules/{name}/run-now", only(SUBMITTERS, post(nightly::run_now)))
-        .route("/v1/prune", only(ADMINS, post(nightly::prune)))
-        .route("/v1/devices", only(READERS, get(operators::devices)))
-        .route("/v1/devices/{agent}/{id}/{action}", only(ADMINS, post(operators::act_on_device)))
-        .route("/v1/tokens", only(ADMINS, get(tokens::list).post(tokens::create)))
-        .route("/v1/tokens/{id}/revoke", only(ADMINS, post(tokens::revoke)))
-        .route("/v1/invitations", only(ADMINS, post(tokens::invite)))
-        .route("/v1/enrol", post(tokens::enrol))
+    let (router, description) = routes(&app).split_for_parts();
+    router
+        .route(openapi::PATH, openapi::serve(description))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .layer(map_response(refusal::as_json))
-        .with_state(app.clone())
+        .with_state(app)
+}
+
+/// Each handler's attribute gives its method and path, to the router and the description alike.
+fn routes(app: &Arc<App>) -> OpenApiRouter<Arc<App>> {
+    let only = |roles: &'static [Role], mut route: UtoipaMethodRouter<Arc<App>>| {
+        openapi::restrict(&mut route.1, roles);
+        route.map(|route| route.route_layer(from_fn_with_state((app.clone(), roles), authorize)))
+    };
+    OpenApiRouter::with_openapi(openapi::outline())
+        .routes(routes!(operators::health))
+        .routes(only(READERS, routes!(metrics::scrape)))
+        .routes(only(AGENTS, routes!(agents::poll)))
+        .routes(only(AGENTS, routes!(agents::progress)))
+        .routes(only(ANY_ROLE, routes!(blobs::read)))
+        .routes(only(WRITERS, routes!(blobs::write)))
+        .routes(only(READERS, routes!(runs::list)))
+        .routes(only(SUBMITTERS, routes!(runs::submit)))
+        .routes(only(READERS, routes!(runs::status)))
+        .routes(only(READERS, routes!(runs::report)))
+        .routes(only(READERS, routes!(runs::html)))
+        .routes(only(READERS, routes!(runs::cases)))
+        .routes(only(READERS, routes!(runs::shards)))
+        .routes(only(SUBMITTERS, routes!(runs::cancel)))
+        .routes(only(SUBMITTERS, routes!(runs::retry)))
+        .routes(only(SUBMITTERS, routes!(nightly::gate)))
+        .routes(only(READERS, routes!(nightly::rehearse_gate)))
+        .routes(only(READERS, routes!(nightly::support)))
+        .routes(only(SUBMITTERS, routes!(nightly::pin)))
+        .routes(only(SUBMITTERS, routes!(nightly::unpin)))
+        .routes(only(READERS, routes!(nightly::compare)))
+        .routes(only(READERS, routes!(nightly::history)))
+        .routes(only(READERS, routes!(nightly::trends)))
+        .routes(only(READERS, routes!(nightly::channels)))
+        .routes(only(SUBMITTERS, routes!(nightly::publish)))
+        .routes(only(READERS, routes!(nightly::schedules)))
+        .routes(only(SUBMITTERS, routes!(nightly::add_schedule)))
+        .routes(only(SUBMITTERS, routes!(nightly::remove_schedule)))
+        .routes(only(SUBMITTERS, routes!(nightly::run_now)))
+        .routes(only(ADMINS, routes!(nightly::prune)))
+        .routes(only(READERS, routes!(operators::devices)))
+        .routes(only(ADMINS, routes!(operators::act_on_device)))
+        .routes(only(ADMINS, routes!(tokens::list)))
+        .routes(only(ADMINS, routes!(tokens::create)))
+        .routes(only(ADMINS, routes!(tokens::revoke)))
+        .routes(only(ADMINS, routes!(tokens::invite)))
+        .routes(routes!(tokens::enrol))
 }
 
 /// Leaves the [`Token`](crate::store::Token) in the request for its handler, unless the route

@@ -12,10 +12,17 @@ use super::Shared;
 use crate::error::Result;
 use crate::now;
 
+/// Lists each channel's newest build.
+#[utoipa::path(get, path = "/v1/channels", responses((status = OK, body = Vec<Publication>)))]
 pub async fn channels(State(app): Shared) -> Result<Json<Vec<Publication>>> {
     app.store.channels().await.map(Json)
 }
 
+/// Publishes a build to a channel.
+#[utoipa::path(
+    post, path = "/v1/channels/{channel}", params(("channel" = ChannelName, Path)),
+    request_body = NewPublication, responses((status = OK, body = Publication)),
+)]
 pub async fn publish(
     State(app): Shared,
     Path(channel): Path<ChannelName>,
@@ -24,10 +31,17 @@ pub async fn publish(
     app.publish(channel, new).await.map(Json)
 }
 
+/// Lists the schedules.
+#[utoipa::path(get, path = "/v1/schedules", responses((status = OK, body = Vec<ScheduleSummary>)))]
 pub async fn schedules(State(app): Shared) -> Result<Json<Vec<ScheduleSummary>>> {
     app.schedules().await.map(Json)
 }
 
+/// Adds or replaces a schedule.
+#[utoipa::path(
+    post, path = "/v1/schedules", request_body = NewSchedule,
+    responses((status = OK, body = ScheduleSummary)),
+)]
 pub async fn add_schedule(
     State(app): Shared,
     Json(new): Json<NewSchedule>,
@@ -35,6 +49,11 @@ pub async fn add_schedule(
     app.add_schedule(new).await.map(Json)
 }
 
+/// Removes a schedule.
+#[utoipa::path(
+    post, path = "/v1/schedules/{name}/remove", params(("name" = ScheduleName, Path)),
+    responses((status = OK)),
+)]
 pub async fn remove_schedule(
     State(app): Shared,
     Path(name): Path<ScheduleName>,
@@ -42,6 +61,11 @@ pub async fn remove_schedule(
     app.remove_schedule(&name).await.map(Json)
 }
 
+/// Runs a schedule's job at once.
+#[utoipa::path(
+    post, path = "/v1/schedules/{name}/run-now", params(("name" = ScheduleName, Path)),
+    responses((status = OK, body = RunSummary)),
+)]
 pub async fn run_now(
     State(app): Shared,
     Path(name): Path<ScheduleName>,
@@ -49,6 +73,11 @@ pub async fn run_now(
     app.run_now(&name).await.map(Json)
 }
 
+/// Gives a case's results over recent runs.
+#[utoipa::path(
+    get, path = "/v1/history", params(HistoryQuery),
+    responses((status = OK, body = Vec<CaseHistory>)),
+)]
 pub async fn history(
     State(app): Shared,
     Query(query): Query<HistoryQuery>,
@@ -56,6 +85,10 @@ pub async fn history(
     app.case_histories(&query).await.map(Json)
 }
 
+/// Gives convolutions' times over recent runs.
+#[utoipa::path(
+    get, path = "/v1/trends", params(HistoryQuery), responses((status = OK, body = Vec<Trend>)),
+)]
 pub async fn trends(
     State(app): Shared,
     Query(query): Query<HistoryQuery>,
@@ -63,6 +96,11 @@ pub async fn trends(
     app.trends(&query).await.map(Json)
 }
 
+/// Gates a run and records the decision.
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/gate", params(("run" = RunId, Path)),
+    request_body = GateRequest, responses((status = OK, body = GateReport)),
+)]
 pub async fn gate(
     State(app): Shared,
     Path(run): Path<RunId>,
@@ -71,6 +109,11 @@ pub async fn gate(
     app.gate(&run, request, false).await.map(Json)
 }
 
+/// Gates a run and records nothing.
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/gate/rehearse", params(("run" = RunId, Path)),
+    request_body = GateRequest, responses((status = OK, body = GateReport)),
+)]
 pub async fn rehearse_gate(
     State(app): Shared,
     Path(run): Path<RunId>,
@@ -79,10 +122,19 @@ pub async fn rehearse_gate(
     app.gate(&run, request, true).await.map(Json)
 }
 
+/// Gives a run's support matrix.
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/support", params(("run" = RunId, Path)),
+    responses((status = OK, body = Vec<SupportRow>)),
+)]
 pub async fn support(State(app): Shared, Path(run): Path<RunId>) -> Result<Json<Vec<SupportRow>>> {
     app.support_matrix(&run).await.map(Json)
 }
 
+/// Compares the speed of two runs or variants.
+#[utoipa::path(
+    get, path = "/v1/compare", params(CompareQuery), responses((status = OK, body = Comparison)),
+)]
 pub async fn compare(
     State(app): Shared,
     Query(query): Query<CompareQuery>,
@@ -90,14 +142,26 @@ pub async fn compare(
     app.compare(query).await.map(Json)
 }
 
+/// Keeps a run from being pruned.
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/pin", params(("run" = RunId, Path)), responses((status = OK)),
+)]
 pub async fn pin(State(app): Shared, Path(run): Path<RunId>) -> Result<Json<()>> {
     app.store.pin(&run, true).await.map(Json)
 }
 
+/// Lets a run be pruned again.
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/unpin", params(("run" = RunId, Path)), responses((status = OK)),
+)]
 pub async fn unpin(State(app): Shared, Path(run): Path<RunId>) -> Result<Json<()>> {
     app.store.pin(&run, false).await.map(Json)
 }
 
+/// Deletes old runs and the blobs that only they need.
+#[utoipa::path(
+    post, path = "/v1/prune", request_body = Prune, responses((status = OK, body = Pruned)),
+)]
 pub async fn prune(State(app): Shared, Json(request): Json<Prune>) -> Result<Json<Pruned>> {
     app.prune(request, now()).await.map(Json)
 }

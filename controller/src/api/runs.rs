@@ -9,7 +9,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{Html, IntoResponse, Response};
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::report::Report;
+use gfxfarm_jobs::report::{CaseReport, Report};
 use gfxfarm_jobs::wire::{CaseQuery, RunStatus, RunSummary, ShardSummary, Submission};
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
@@ -23,7 +23,8 @@ use crate::policy::{Farm, News, Run};
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const STREAM_BYTES: usize = 128 << 10;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(default)]
 pub struct StatusQuery {
     /// How much of the run's news the caller has had.
@@ -32,6 +33,11 @@ pub struct StatusQuery {
     wait: f64,
 }
 
+/// Opens a run.
+#[utoipa::path(
+    post, path = "/v1/runs", request_body = Submission,
+    responses((status = OK, body = RunSummary)),
+)]
 pub async fn submit(
     State(app): Shared,
     Json(submission): Json<Submission>,
@@ -39,16 +45,31 @@ pub async fn submit(
     app.submit(submission).await.map(Json)
 }
 
+/// Opens a run for what failed or did not run in this one.
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/retry", params(("run" = RunId, Path)),
+    responses((status = OK, body = RunSummary)),
+)]
 pub async fn retry(State(app): Shared, Path(id): Path<RunId>) -> Result<Json<RunSummary>> {
     app.retry(id).await.map(Json)
 }
 
+/// Ends a run.
+#[utoipa::path(
+    post, path = "/v1/runs/{run}/cancel", params(("run" = RunId, Path)),
+    responses((status = OK, body = RunSummary)),
+)]
 pub async fn cancel(State(app): Shared, Path(id): Path<RunId>) -> Result<Json<RunSummary>> {
     let cancelled = id.clone();
     app.desk.call(move |farm, now| farm.cancel(&cancelled, now)).await?;
     Ok(Json(app.store.run(&id).await?.0))
 }
 
+/// Lists recent runs, newest first.
+#[utoipa::path(
+    get, path = "/v1/runs", operation_id = "list_runs",
+    responses((status = OK, body = Vec<RunSummary>)),
+)]
 pub async fn list(State(app): Shared) -> Result<Json<Vec<RunSummary>>> {
     let stored = app.store.recent_runs().await?;
     let current = |farm: &mut Farm, _| {
@@ -60,6 +81,11 @@ pub async fn list(State(app): Shared) -> Result<Json<Vec<RunSummary>>> {
     app.desk.call(current).await.map(Json)
 }
 
+/// Gives a run's progress, and can wait for its end.
+#[utoipa::path(
+    get, path = "/v1/runs/{run}", params(("run" = RunId, Path), StatusQuery),
+    responses((status = OK, body = RunStatus)),
+)]
 pub async fn status(
     State(app): Shared,
     Path(id): Path<RunId>,
@@ -95,19 +121,40 @@ async fn open_status(app: &App, id: RunId, after: usize) -> Result<Option<RunSta
     Ok(Some(RunStatus { news: news.iter().map(|news| news.render(&listings)).collect(), ..status }))
 }
 
+/// Gives a run's report, so far or in the end.
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/report", params(("run" = RunId, Path)),
+    responses((status = OK, body = Report)),
+)]
 pub async fn report(State(app): Shared, Path(id): Path<RunId>) -> Result<Json<Report>> {
     app.report(&id).await.map(Json)
 }
 
+/// Gives a run's report as one page.
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/report.html", params(("run" = RunId, Path)),
+    responses((status = OK, body = String, content_type = "text/html")),
+)]
 pub async fn html(State(app): Shared, Path(id): Path<RunId>) -> Result<Html<String>> {
     crate::web::standalone(&app, &id).await
 }
 
+/// Lists a run's shards.
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/shards", params(("run" = RunId, Path)),
+    responses((status = OK, body = Vec<ShardSummary>)),
+)]
 pub async fn shards(State(app): Shared, Path(id): Path<RunId>) -> Result<Json<Vec<ShardSummary>>> {
     app.shards(&id).await.map(Json)
 }
 
+/// Streams a run's cases.
+///
 /// One JSON object a line, made as fast as the caller reads them.
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/cases", params(("run" = RunId, Path), CaseQuery),
+    responses((status = OK, body = CaseReport, content_type = "application/x-ndjson")),
+)]
 pub async fn cases(
     State(app): Shared,
     Path(id): Path<RunId>,

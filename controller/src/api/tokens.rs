@@ -20,6 +20,11 @@ const LONGEST_INVITATION: Duration = Duration::from_secs(90 * 24 * 3600);
 /// Anyone may send one.
 const MAX_ENROL_BYTES: usize = 4096;
 
+/// Makes a token.
+#[utoipa::path(
+    post, path = "/v1/tokens", operation_id = "create_token", request_body = NewToken,
+    responses((status = OK, body = IssuedToken)),
+)]
 pub async fn create(
     State(app): Shared,
     Json(NewToken { role, owner }): Json<NewToken>,
@@ -28,17 +33,33 @@ pub async fn create(
     Ok(Json(IssuedToken { token }))
 }
 
+/// Lists tokens and invitations, without their secrets.
+#[utoipa::path(
+    get, path = "/v1/tokens", operation_id = "list_tokens",
+    responses((status = OK, body = Vec<TokenSummary>)),
+)]
 pub async fn list(State(app): Shared) -> Result<Json<Vec<TokenSummary>>> {
     app.store.tokens().await.map(Json)
 }
 
+/// Revokes a token or an invitation.
+#[utoipa::path(
+    post, path = "/v1/tokens/{id}/revoke", params(("id" = String, Path)),
+    responses((status = OK, body = TokenSummary)),
+)]
 pub async fn revoke(State(app): Shared, Path(id): Path<String>) -> Result<Json<TokenSummary>> {
     let revoked = app.store.revoke_token(&id).await?;
     app.desk.call(move |farm, now| farm.expel(&id, now)).await?;
     Ok(Json(revoked))
 }
 
+/// Invites a volunteer.
+///
 /// The token that this gives is good for enrolling, once, and for nothing else.
+#[utoipa::path(
+    post, path = "/v1/invitations", request_body = NewInvitation,
+    responses((status = OK, body = IssuedToken)),
+)]
 pub async fn invite(
     State(app): Shared,
     Json(NewInvitation { owner, valid_seconds }): Json<NewInvitation>,
@@ -52,6 +73,10 @@ pub async fn invite(
     Ok(Json(IssuedToken { token: app.store.issue_token(terms, now).await? }))
 }
 
+/// Exchanges an invitation for an agent's token.
+#[utoipa::path(
+    post, path = "/v1/enrol", request_body = Enrol, responses((status = OK, body = Enrolled)),
+)]
 pub async fn enrol(
     State(app): Shared,
     ConnectInfo(peer): ConnectInfo<Peer>,

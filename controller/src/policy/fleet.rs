@@ -82,7 +82,7 @@ pub struct Quarantine {
     pub until: Time,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DeviceAction {
     Drain,

@@ -11,9 +11,6 @@ use gfxfarm_jobs::result::CaseIndex;
 use gfxfarm_jobs::suite::Listing;
 use serde::{Deserialize, Serialize};
 
-use super::event::TaskIndex;
-use super::ledger::Subject;
-use super::report::ruling;
 use super::task::Task;
 use super::timeline::Timeline;
 use super::{Listings, Run, Time};
@@ -118,8 +115,9 @@ impl Run {
             else {
                 continue;
             };
+            let unconfirmed = self.unconfirmed(index);
             report.cases.extend(sample(task).take(share).filter_map(|case| {
-                Some(self.listed_case(index, case, listing.names.get(case as usize)?))
+                Some(self.listed_case(index, case, listing.names.get(case as usize)?, &unconfirmed))
             }));
         }
         report
@@ -127,14 +125,14 @@ impl Run {
 
     pub fn cases_at(&self, Whereabouts { name, listed, skipped }: &Whereabouts) -> Vec<CaseReport> {
         let found = self.tasks.iter().enumerate().filter_map(|(index, task)| {
-            Some(self.listed_case(index, *listed.get(&task.listing.as_ref()?.digest)?, name))
+            Some(self.listed_case(
+                index,
+                *listed.get(&task.listing.as_ref()?.digest)?,
+                name,
+                &self.unconfirmed(index),
+            ))
         });
         found.chain(self.cases(skipped, |other, _| other == name)).collect()
-    }
-
-    fn listed_case(&self, task: TaskIndex, case: CaseIndex, name: &str) -> CaseReport {
-        let (status, reason) = ruling(&self.tasks[task], case);
-        self.case(task, name, status, reason, [Subject::Case(case)])
     }
 }
 

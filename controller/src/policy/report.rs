@@ -1,6 +1,6 @@
 //! A run in the words and shapes that people and programs read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use gfxfarm_jobs::blob::Digest;
@@ -108,22 +108,7 @@ impl Run {
                 listing.into_iter().flat_map(|listing| (0..task.cases.len()).zip(&listing.names));
             let listed = names
                 .filter(move |&(case, name)| wanted(name, is_notable(task, case)))
-                .map(move |(case, name)| {
-                    let (status, reason) = ruling(task, case);
-                    let owner = |attempt: &Attempt| {
-                        self.ledger.shard(attempt.shard).grant.profile.volunteer.as_deref()
-                    };
-                    let mut owners = task.cases.attempts(case).iter().map(owner);
-                    let only = owners
-                        .next()
-                        .flatten()
-                        .filter(|&first| owners.all(|other| other == Some(first)));
-                    let unconfirmed = only.is_some_and(|owner| unconfirmed.contains(owner));
-                    CaseReport {
-                        unconfirmed,
-                        ..self.case(index, name, status, reason, [Subject::Case(case)])
-                    }
-                });
+                .map(move |(case, name)| self.listed_case(index, case, name, &unconfirmed));
             let skipped = listing
                 .into_iter()
                 .flat_map(|listing| &listing.skipped)
@@ -135,7 +120,25 @@ impl Run {
         })
     }
 
-    pub(super) fn case(
+    /// `unconfirmed` is the task's [`Run::unconfirmed`].
+    pub(super) fn listed_case(
+        &self,
+        task: TaskIndex,
+        case: CaseIndex,
+        name: &str,
+        unconfirmed: &BTreeSet<&str>,
+    ) -> CaseReport {
+        let (status, reason) = ruling(&self.tasks[task], case);
+        let owner =
+            |attempt: &Attempt| self.ledger.shard(attempt.shard).grant.profile.volunteer.as_deref();
+        let mut owners = self.tasks[task].cases.attempts(case).iter().map(owner);
+        let only =
+            owners.next().flatten().filter(|&first| owners.all(|other| other == Some(first)));
+        let unconfirmed = only.is_some_and(|owner| unconfirmed.contains(owner));
+        CaseReport { unconfirmed, ..self.case(task, name, status, reason, [Subject::Case(case)]) }
+    }
+
+    fn case(
         &self,
         task: TaskIndex,
         name: &str,

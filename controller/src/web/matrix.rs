@@ -107,7 +107,7 @@ pub async fn front(State(app): Shared, Extension(viewer): Extension<Viewer>) -> 
             None => jobs.push(Matrix { job: run.summary.job.clone(), runs: vec![run] }),
         }
     }
-    jobs.sort_by(|a, b| a.job.cmp(&b.job));
+    jobs.sort_by(|a, b| (b.verdict(), &a.job).cmp(&(a.verdict(), &b.job)));
     let look = app.desk.call(|farm, _| {
         let devices = farm.devices().iter().map(|device| device.state).collect();
         (Vec::from_iter(farm.open_runs().map(Run::summary)), devices)

@@ -1,7 +1,9 @@
 //! The dashboard: pages made on the server, which work with no script and load nothing from outside.
 
 mod case;
+mod chart;
 mod fleet;
+mod history;
 mod matrix;
 mod reading;
 mod run;
@@ -53,6 +55,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/runs/{run}/retry", post(run::retry))
         .route("/runs/{run}/case", get(case::page))
         .route("/runs/{run}/shards/{shard}", get(case::shard))
+        .route("/history", get(history::page))
         .route("/fleet", get(fleet::page))
         .route("/fleet/{agent}/{id}/{action}", post(fleet::act))
         .route_layer(from_fn_with_state(app.clone(), session::admit_readers))

@@ -10,7 +10,7 @@ use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::causes::without_values;
 use gfxfarm_jobs::report::{CaseReport, Counts, RunState, TargetReport};
 use gfxfarm_jobs::text::count;
-use gfxfarm_jobs::wire::{RunSummary, WorkStatus};
+use gfxfarm_jobs::wire::{GateReport, RunSummary, WorkStatus};
 use serde::Deserialize;
 
 use super::case::Story;
@@ -32,6 +32,7 @@ struct RunPage {
     run: RunSummary,
     overview: Overview,
     work: Vec<WorkStatus>,
+    gate: Option<GateReport>,
     /// The one target whose failures are shown.
     only: Option<String>,
     stories: Vec<Story>,
@@ -54,7 +55,15 @@ impl RunPage {
             ..stored
         };
         let only = only.filter(|only| report.targets.iter().any(|it| it.target == *only));
-        Ok(RunPage { viewer, run, overview, work, only, stories: Vec::new() })
+        Ok(RunPage {
+            viewer,
+            run,
+            overview,
+            work,
+            gate: app.store.decision(id).await?,
+            only,
+            stories: Vec::new(),
+        })
     }
 
     fn is_open(&self) -> bool {

@@ -14,6 +14,7 @@ pub use self::triage::{Evidence, Triage, triage};
 
 /// In order of precedence: where a text shows several, the least is the one to report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
     DeviceLost,

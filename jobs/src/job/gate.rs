@@ -15,10 +15,12 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 
 #[serde_as]
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping such as {require: [gfx1151]}")]
 pub struct GateRules {
     /// Targets that need evidence, beyond those that the job requires.
     #[serde_as(as = "Vec<DisplayFromStr>")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<String>))]
     pub require: Vec<Target>,
     /// The suites that make a target Sanity Tested, but not Release Ready.
     pub sanity: Vec<String>,
@@ -42,11 +44,13 @@ impl Default for GateRules {
 
 #[serde_as]
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields, expecting = "a mapping such as {case: \"Old.*\"}")]
 pub struct CasePattern {
     case: Wildcard,
     suite: Option<Wildcard>,
     #[serde_as(as = "Vec<DisplayFromStr>")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<String>))]
     #[serde(default)]
     targets: Vec<Target>,
 }
@@ -64,11 +68,13 @@ impl CasePattern {
 
 #[serde_as]
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(deny_unknown_fields, expecting = "a mapping with case, link and expires")]
 pub struct KnownIssue {
     pub case: Wildcard,
     suite: Option<Wildcard>,
     #[serde_as(as = "Vec<DisplayFromStr>")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<String>))]
     #[serde(default)]
     targets: Vec<Target>,
     pub link: Link,
@@ -84,9 +90,11 @@ impl KnownIssue {
 
 #[serde_as]
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping such as {threshold: 10%}")]
 pub struct Performance {
     #[serde_as(as = "DisplayFromStr")]
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub enabled: bool,
     pub threshold: Percent,
     /// A smaller difference is no slowdown, however short the kernel.
@@ -110,6 +118,7 @@ macro_rules! setting {
     ($(#[$meta:meta])* $name:ident($vis:vis $inner:ty), $parse:expr, $refusal:literal, |$it:ident| $show:expr) => {
         $(#[$meta])*
         #[derive(Clone, Debug, DeserializeFromStr, SerializeDisplay)]
+        #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = String))]
         pub struct $name($vis $inner);
 
         impl FromStr for $name {

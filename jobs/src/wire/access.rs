@@ -6,6 +6,7 @@ use super::Role;
 use crate::id::{AgentName, OwnerName};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct TokenSummary {
     pub id: String,
     pub role: Role,
@@ -19,12 +20,14 @@ pub struct TokenSummary {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NewInvitation {
     pub owner: OwnerName,
     pub valid_seconds: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Enrol {
     pub protocol: u32,
     /// The secret in the invitation.
@@ -32,6 +35,7 @@ pub struct Enrol {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Enrolled {
     pub token: String,
     pub agent: AgentName,

@@ -17,6 +17,7 @@ pub const MAX_REQUEST_BYTES: usize = 32 << 20;
 
 /// All of an agent's state. It is the registration, the heartbeat and the request for work.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Poll {
     pub protocol: u32,
     pub agent: AgentName,
@@ -38,6 +39,7 @@ pub struct Poll {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct DeviceStatus {
     pub info: DeviceInfo,
     pub condition: Condition,
@@ -49,6 +51,7 @@ pub struct DeviceStatus {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
     Ready,
@@ -72,12 +75,14 @@ pub enum Condition {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Orders {
     /// Each with the id of the device that it is for.
     pub orders: Vec<(String, Order)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
     Work(Box<Lease>),
@@ -90,6 +95,7 @@ pub enum Order {
 
 /// Names work by digests; the agent makes the commands itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Lease {
     pub id: LeaseId,
     /// A packed [`JobSource`](crate::job::JobSource).
@@ -106,6 +112,7 @@ pub struct Lease {
 
 /// Picks one thing to run out of a job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Choice {
     /// The position among the job's `targets`.
     pub entry: usize,
@@ -115,6 +122,7 @@ pub struct Choice {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     List,
@@ -129,6 +137,7 @@ pub enum Work {
 
 /// What has happened on a lease since its last report. Sending one again changes nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Progress {
     pub lease: LeaseId,
     /// From 0, without gaps.
@@ -141,6 +150,7 @@ pub struct Progress {
 
 /// One execution of a case. The keys are short because a run holds millions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Execution {
     #[serde(rename = "o")]
     pub outcome: Outcome,
@@ -173,6 +183,7 @@ impl Execution {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct Notes {
     pub details: Details,
@@ -190,6 +201,7 @@ impl From<Details> for Notes {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Close {
     pub end: End,
     /// What it costs to start the suite's program, if that was seen.
@@ -212,6 +224,7 @@ impl From<End> for Close {
 
 /// Whichever way a lease ends, its cases without a result go back to the queue.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum End {
     Listed(Digest),
@@ -226,6 +239,7 @@ pub enum End {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Receipt {
     Accepted,

@@ -14,6 +14,7 @@ use crate::target::Pool;
 
 /// Everything that it names must already be in the blob store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Submission {
     /// A packed [`JobSource`](crate::job::JobSource).
     pub job: Digest,
@@ -25,6 +26,7 @@ pub struct Submission {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct SubmittedBuild {
     pub tree: Tree,
     /// A packed [`Inventory`](crate::inspect::Inventory), if a suite has `require`.
@@ -34,6 +36,7 @@ pub struct SubmittedBuild {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RunSummary {
     pub run: RunId,
     pub job: String,
@@ -45,6 +48,7 @@ pub struct RunSummary {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct RunStatus {
     #[serde(flatten)]
     pub summary: RunSummary,
@@ -58,6 +62,7 @@ pub struct RunStatus {
 
 /// One suite on one target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct WorkStatus {
     pub name: String,
     pub counts: Counts,
@@ -66,6 +71,7 @@ pub struct WorkStatus {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ShardSummary {
     pub number: u32,
     pub name: String,
@@ -91,11 +97,13 @@ pub struct ShardSummary {
 
 /// The cases that `GET /v1/runs/ID/cases` should give, as one JSON object a line.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct CaseQuery {
     pub name: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct DeviceSummary {
     pub agent: AgentName,
     pub id: String,
@@ -112,6 +120,7 @@ pub struct DeviceSummary {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum DeviceState {
     Idle,
@@ -138,6 +147,7 @@ impl fmt::Display for DeviceState {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Admin,
@@ -164,6 +174,7 @@ impl fmt::Display for Role {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NewToken {
     pub role: Role,
     #[serde(default)]
@@ -171,6 +182,7 @@ pub struct NewToken {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct IssuedToken {
     pub token: String,
 }

@@ -12,6 +12,7 @@ use crate::job::GateRules;
 use crate::report::{Counts, Status, Verdict};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct GateRequest {
     pub baseline: Option<RunId>,
@@ -20,6 +21,7 @@ pub struct GateRequest {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct GateReport {
     pub run: RunId,
     pub job: String,
@@ -39,6 +41,7 @@ pub struct GateReport {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct GateTarget {
     pub target: String,
     pub required: bool,
@@ -49,6 +52,7 @@ pub struct GateTarget {
 
 /// How a case differs from the baseline, gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     NewFailure,
@@ -97,6 +101,7 @@ impl Change {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Changed {
     pub count: u64,
     /// At most a thousand, those on required targets first.
@@ -104,6 +109,7 @@ pub struct Changed {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ChangedCase {
     #[serde(flatten)]
     pub place: Place,
@@ -112,6 +118,7 @@ pub struct ChangedCase {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct IssueReport {
     pub case: String,
     /// An http or https URL with no spaces, quotes or angle brackets.
@@ -137,6 +144,7 @@ impl IssueReport {
 
 /// What one run shows about an architecture on an operating system.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct SupportRow {
     pub arch: String,
     /// `None` if the job names none and the farm has no such device.
@@ -151,6 +159,7 @@ pub struct SupportRow {
 
 /// A run, or one variant of its suites.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct CompareQuery {
     pub before: RunId,
     pub after: RunId,
@@ -159,6 +168,7 @@ pub struct CompareQuery {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Comparison {
     pub models: Vec<ModelSpeedup>,
     /// Worst first.
@@ -170,6 +180,7 @@ pub struct Comparison {
 
 /// Speed-ups are the time before over the time after, so more is better.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ModelSpeedup {
     #[serde(flatten)]
     pub place: Place,
@@ -185,6 +196,7 @@ pub struct ModelSpeedup {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct CaseSpeedup {
     #[serde(flatten)]
     pub place: Place,
@@ -198,6 +210,7 @@ pub struct CaseSpeedup {
 
 /// `None` is a case that is not there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct StatusChange {
     #[serde(flatten)]
     pub place: Place,

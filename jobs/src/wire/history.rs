@@ -9,6 +9,7 @@ use crate::target::{Pool, Target};
 
 /// A suite on a target. With a case's name, it means the same thing in every run of a job.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Place {
     pub suite: String,
     pub variant: Option<String>,
@@ -37,6 +38,7 @@ impl std::fmt::Display for Place {
 
 /// Which runs `GET /v1/history` and `GET /v1/trends` look at.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct HistoryQuery {
     /// A case's whole name. Trends take none.
     pub case: Option<String>,
@@ -49,6 +51,7 @@ pub struct HistoryQuery {
 
 /// A run, and the build that it gave one target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Occasion {
     pub run: RunId,
     /// Milliseconds since 1970.
@@ -59,6 +62,7 @@ pub struct Occasion {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct CaseHistory {
     pub job: String,
     #[serde(flatten)]
@@ -77,6 +81,7 @@ pub struct CaseHistory {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct PastResult {
     #[serde(flatten)]
     pub occasion: Occasion,
@@ -92,6 +97,7 @@ pub struct PastResult {
 
 /// In how many runs a case passed on one device, and in how many it failed there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct DeviceHistory {
     pub device: DeviceName,
     pub passes: usize,
@@ -101,6 +107,7 @@ pub struct DeviceHistory {
 
 /// The time that one model's convolutions have taken on one kind of device.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Trend {
     pub job: String,
     #[serde(flatten)]
@@ -113,6 +120,7 @@ pub struct Trend {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct TrendPoint {
     #[serde(flatten)]
     pub occasion: Occasion,

@@ -52,6 +52,7 @@ impl ProcessLog {
 
 /// A position in a packed list of [`Evidence`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct EvidenceRef {
     pub blob: Digest,
     pub index: u32,

@@ -20,6 +20,7 @@ pub use self::nightly::*;
 
 /// The body of every response that is not a success.
 #[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Refusal {
     pub error: String,
 }

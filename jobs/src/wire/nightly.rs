@@ -8,6 +8,7 @@ use crate::id::{ChannelName, DeviceName, RunId, ScheduleName};
 use crate::report::Verdict;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NewPublication {
     /// A label for people, such as `7.13.0a20260430`.
     pub version: Option<String>,
@@ -15,6 +16,7 @@ pub struct NewPublication {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Publication {
     pub channel: ChannelName,
     pub version: Option<String>,
@@ -24,6 +26,7 @@ pub struct Publication {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Schedule {
     pub name: ScheduleName,
     pub cron: String,
@@ -39,6 +42,7 @@ pub struct Schedule {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NewSchedule {
     #[serde(flatten)]
     pub schedule: Schedule,
@@ -47,6 +51,7 @@ pub struct NewSchedule {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ScheduleSummary {
     pub name: ScheduleName,
     pub job: String,
@@ -61,6 +66,7 @@ pub struct ScheduleSummary {
 
 /// What became of one of a schedule's moments.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Slot {
     pub at: u64,
     /// Asked for with `run-now`.
@@ -74,12 +80,14 @@ pub struct Slot {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Prune {
     pub older_than_seconds: u64,
     pub dry_run: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Pruned {
     pub runs: Vec<RunId>,
     /// Old enough to go, but pinned or a gate's baseline.

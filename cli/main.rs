@@ -15,7 +15,8 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use gfxfarm_agent::settings;
 
 use self::commands::Command;
 use self::exit::Failure;
@@ -31,12 +32,19 @@ struct Arguments {
     command: Command,
 }
 
+fn command() -> clap::Command {
+    Arguments::command().mut_subcommands(|command| match command.get_name() {
+        "agent" | "controller" => settings::layered(command),
+        _ => command,
+    })
+}
+
 fn main() -> ExitCode {
     let mut words = std::env::args_os().skip(1);
     if words.next().is_some_and(|word| word == "internal") {
         return gfxfarm_agent::internal(words.collect());
     }
-    let command = Arguments::parse().command;
+    let command = settings::parse::<Arguments>(command()).command;
     let ending = tokio::runtime::Runtime::new().map_err(Failure::operating).and_then(|runtime| {
         let ending = runtime.block_on(command.run());
         // After Ctrl-C a thread may still be packing a build that nobody wants.
@@ -54,10 +62,8 @@ fn main() -> ExitCode {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     #[test]
     fn no_two_flags_clash() {
-        super::Arguments::command().debug_assert();
+        super::command().debug_assert();
     }
 }

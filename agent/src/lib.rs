@@ -24,6 +24,7 @@ mod owner;
 mod platform;
 mod privacy;
 mod process;
+pub mod settings;
 mod shard;
 mod state;
 mod watch;

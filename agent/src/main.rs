@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use gfxfarm_agent::{Control, DeviceOptions, Error, Join, Options};
+use clap::{CommandFactory, Parser};
+use gfxfarm_agent::{Control, DeviceOptions, Error, Join, Options, settings};
 
 const COMMANDS: &str = "`gfxfarm-agent doctor` checks whether this machine is ready.\n\
                         `gfxfarm-agent join INVITATION` lends it to a farm.\n\
@@ -48,7 +48,7 @@ fn main() -> ExitCode {
         Some("status" | "pause" | "resume") => {
             Controlling::parse().control.run().map(|status| println!("{status}"))
         }
-        _ => serve(Serve::parse().options),
+        _ => serve(settings::parse::<Serve>(settings::layered(Serve::command())).options),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("error: {error}");

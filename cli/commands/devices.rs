@@ -27,6 +27,8 @@ enum Action {
     Drain,
     /// Put it back in service
     Resume,
+    /// Stop counting an offline device among the farm's targets
+    Forget,
 }
 
 impl Devices {
@@ -41,6 +43,7 @@ impl Devices {
         let (verb, device) = match (self.action, &self.device) {
             (Some(Action::Drain), Some(device)) => ("drain", device),
             (Some(Action::Resume), Some(device)) => ("resume", device),
+            (Some(Action::Forget), Some(device)) => ("forget", device),
             _ => return Ok(farm.client.get("/v1/devices").await?),
         };
         Ok(vec![farm.client.post(&format!("/v1/devices/{device}/{verb}"), &()).await?])

@@ -13,6 +13,7 @@ mod invite;
 mod join;
 mod key;
 mod logs;
+mod manual;
 mod report;
 mod repro;
 mod retry;
@@ -74,6 +75,8 @@ pub enum Command {
     Db(db::Db),
     /// Show what a build holds for each GPU
     Inspect(inspect::Inspect),
+    /// Write the manual pages and shell completions
+    Manual(manual::Manual),
 }
 
 impl Command {
@@ -102,6 +105,7 @@ impl Command {
             Command::Triage(command) => command.run(),
             Command::Db(command) => command.run().await,
             Command::Inspect(command) => command.run().await,
+            Command::Manual(command) => command.run(),
         }
     }
 }

@@ -10,6 +10,7 @@ mod harness;
 mod health;
 mod reports;
 mod service;
+mod settings;
 mod supervision;
 mod tools;
 mod windows;

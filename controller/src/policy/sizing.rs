@@ -118,7 +118,7 @@ impl Sizer<'_> {
             (None, None) => cases / (FIRST_SHARD_PARTS * crew.max(2.0)),
         };
         let most = (wanted * std::f64::consts::SQRT_2).max(1.0) as usize;
-        let is_strided = is_fresh && queue.len() > u64::from(SCOUTS).max(most as u64);
+        let is_strided = is_fresh && queue.len() > u64::from(SCOUTS);
         is_strided
             .then(|| stride(queue, most))
             .flatten()
@@ -157,11 +157,18 @@ impl Sizer<'_> {
     }
 }
 
-/// Every 2ⁿ-th case from the first that is queued. Test programs select those cheaply, a slow
-/// stretch of the listing is shared out, and what is left is made of strides again.
+/// Every 2ⁿ-th case. Test programs select those cheaply, a slow stretch of the listing is shared
+/// out, and what is left is made of strides again. Two strides together are not one, and would be
+/// selected name by name, so even the last of a queue goes a stride at a time.
 fn stride(queue: &RoaringBitmap, most: usize) -> Option<RoaringBitmap> {
-    let cases = queue.min()?..queue.max()? + 1;
-    let mut strides = (1..u32::BITS).map(|power| cases.clone().step_by(1 << power));
+    // Taking 0 and then 4 of every 8 leaves two strides, where 0 and then 1 would leave four.
+    let head = || queue.iter().take(256);
+    let anchor = head().min_by_key(|case| case.reverse_bits())?;
+    let end = queue.max()? + 1;
+    let mut strides = (0..u32::BITS).map(|power| 1 << power).map(|step: u32| {
+        let first = head().find(|case| case % step == anchor % step).unwrap_or(anchor);
+        (first..end).step_by(step as usize)
+    });
     let stride = strides.find(|stride| {
         let mut holes = stride.clone().filter(|&case| !queue.contains(case));
         stride.len() <= most && holes.nth(SCOUTS as usize).is_none()

@@ -43,17 +43,20 @@ fn a_slow_start_up_is_paid_only_a_few_times() {
 
 #[test]
 fn without_history_every_shard_is_a_stride() {
-    let mut world = World::new(1000, |_| Act::Pass).with_hosts(3);
-    world.run(ONE_SUITE);
-    for (exit, _) in
-        world.log.iter().filter(|(call, _)| call.step == Step::Exit && call.after.len() > 30)
-    {
-        let step = exit.after[1] - exit.after[0];
-        assert!(
-            step.is_power_of_two() && exit.after.windows(2).all(|pair| pair[1] - pair[0] == step)
-        );
+    for startup_seconds in [0.5, 5000.0] {
+        let mut world = World::new(2000, |_| Act::Pass).with_hosts(3);
+        world.startup_seconds = startup_seconds;
+        world.run(ONE_SUITE);
+        let exits = world.log.iter().map(|(call, _)| call).filter(|call| call.step == Step::Exit);
+        let large = Vec::from_iter(exits.map(|exit| &exit.after).filter(|cases| cases.len() > 100));
+        assert!(large.len() >= 3);
+        for cases in large {
+            let step = cases[1] - cases[0];
+            assert!(
+                step.is_power_of_two() && cases.windows(2).all(|pair| pair[1] - pair[0] == step)
+            );
+        }
     }
-    assert!(launches(&world) > 6);
 }
 
 #[test]

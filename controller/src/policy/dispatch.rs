@@ -29,6 +29,7 @@ struct Reluctance {
     host_could_not_start: bool,
     failed_on_host: bool,
     failed_on_device: bool,
+    would_prove_nothing: bool,
     /// No audit would find the cases that a listing leaves out.
     would_list_as_volunteer: bool,
 }
@@ -38,7 +39,8 @@ impl Dispatcher<'_> {
         if !self.run.plan.admits(self.task, profile) {
             return None;
         }
-        let demands = self.run.tasks[self.task].demands();
+        let mut demands = self.run.tasks[self.task].demands();
+        demands.sort_by_key(|demand| self.would_prove_nothing(demand.rerun, device));
         let mut suitable =
             demands.iter().filter(|demand| self.suits(demand.rerun, device, profile));
         loop {
@@ -116,7 +118,16 @@ impl Dispatcher<'_> {
             host_could_not_start: self.run.tasks[self.task].shuns(&device.agent, self.now),
             failed_on_host: rerun.failed_on.iter().any(|failed| failed.agent == device.agent),
             failed_on_device: rerun.failed_on.contains(device),
+            would_prove_nothing: self.would_prove_nothing(rerun, device),
         }
+    }
+
+    /// Once faults move in a pool, another one counts only on a device that has just passed cases.
+    /// A hang gets only two devices, so it cannot wait to see whether any will move.
+    fn would_prove_nothing(&self, rerun: &Rerun, device: &DeviceName) -> bool {
+        let ledger = &self.run.ledger;
+        let may_matter = |pool| rerun.has_hung || ledger.health(pool).moved > 0;
+        rerun.pool.as_ref().is_some_and(may_matter) && !ledger.is_steady(device)
     }
 
     fn sizer(&self, rerun: &Rerun, device: &DeviceName) -> Sizer<'_> {

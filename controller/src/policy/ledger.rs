@@ -170,6 +170,11 @@ impl Ledger {
         its.for_each(|shard| shard.distrust = Some(reason.clone()));
     }
 
+    pub fn is_steady(&self, device: &DeviceName) -> bool {
+        let since_pass = self.devices.get(device).and_then(|it| it.failed_since_pass.as_ref());
+        since_pass.is_some_and(|failed| failed.len() < STEADY_WITHIN)
+    }
+
     pub fn health(&self, pool: &Pool) -> PoolHealth {
         self.pools.get(pool).copied().unwrap_or_default()
     }

@@ -1,5 +1,7 @@
 //! Rules 6 to 8: whether the build, a device or a whole pool is at fault.
 
+use std::collections::BTreeSet;
+
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -16,10 +18,13 @@ fn a_hang_that_passes_on_retry_is_one_flaky_case() {
 
 #[test]
 fn a_case_that_hangs_two_devices_goes_to_no_third_even_where_another_fault_has_moved() {
-    let behaviour = |call: &Call| Act::Hang.when(call.is(20) || (call.is(0) && call.attempt == 1));
-    let mut world = World::new(30, behaviour).with_hosts(5);
-    assert_eq!(outline(&world.run(ONE_SUITE)), "failed: c0 flaky, c20 failed");
-    assert_eq!(world.hosts_of(20).len(), 2);
+    for hanger in 1..30 {
+        let behaviour =
+            move |call: &Call| Act::Hang.when(call.is(hanger) || (call.is(0) && call.attempt == 1));
+        let mut world = World::new(30, behaviour).with_hosts(5);
+        assert_eq!(outline(&world.run(ONE_SUITE)), format!("failed: c0 flaky, c{hanger} failed"));
+        assert_eq!(BTreeSet::from_iter(world.hosts_of(hanger)).len(), 2);
+    }
 }
 
 #[test]

@@ -115,8 +115,16 @@ impl LoadedJob {
     }
 
     pub fn into_parcel(self) -> Result<Parcel> {
-        let build = |entry| Ok((self.build_of(entry)?, self.needs(entry)?.inventory));
-        let builds = self.job.targets.iter().map(build).collect::<Result<_>>()?;
+        self.into_parcel_without(|_| false)
+    }
+
+    /// Leaves out the builds of the targets, by position, that will get theirs later.
+    pub fn into_parcel_without(self, comes_later: impl Fn(usize) -> bool) -> Result<Parcel> {
+        let build = |(index, entry)| match comes_later(index) {
+            true => Ok((Vec::new(), false)),
+            false => Ok((self.build_of(entry)?, self.needs(entry)?.inventory)),
+        };
+        let builds = self.job.targets.iter().enumerate().map(build).collect::<Result<_>>()?;
         Ok(Parcel { loaded: self, builds })
     }
 
@@ -137,6 +145,11 @@ impl LoadedJob {
 
 impl Parcel {
     pub async fn submit(&self, farm: &Farm) -> Result<RunId> {
+        let run: RunSummary = farm.client.post("/v1/runs", &self.send(farm).await?).await?;
+        Ok(run.run)
+    }
+
+    pub async fn send(&self, farm: &Farm) -> Result<Submission> {
         // This comes first, so that a wrong URL or token is known before a build is packed.
         let job = self.send_job(farm).await?;
         let mut builds: Vec<Option<SubmittedBuild>> = Vec::new();
@@ -151,11 +164,7 @@ impl Parcel {
                 }
             });
         }
-        let run: RunSummary = farm
-            .client
-            .post("/v1/runs", &Submission { job, builds, signature: farm.sign(Subject::Job(job))? })
-            .await?;
-        Ok(run.run)
+        Ok(Submission { job, builds, signature: farm.sign(Subject::Job(job))? })
     }
 
     async fn send_job(&self, farm: &Farm) -> Result<blob::Digest> {

@@ -136,7 +136,7 @@ impl LocalFarm {
         reports.write(&self.farm, &run).await
     }
 
-    async fn start_agents(&mut self, fleet: &Fleet, needs_gpu: bool) -> Result<()> {
+    pub async fn start_agents(&mut self, fleet: &Fleet, needs_gpu: bool) -> Result<()> {
         let cpu_agents = match fleet.cpu_agents {
             Some(count) => count.get(),
             None if !gfxfarm_agent::gpus(&fleet.devices)?.is_empty() => {

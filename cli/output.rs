@@ -5,7 +5,9 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
+use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::text::printable;
 pub use gfxfarm_jobs::text::{one_line, quoted};
 use serde::Serialize;
@@ -51,6 +53,16 @@ fn unless_closed(written: io::Result<()>) -> io::Result<()> {
         io::ErrorKind::BrokenPipe => Ok(()),
         _ => Err(error),
     })
+}
+
+/// Takes milliseconds since 1970.
+pub fn moment(milliseconds: u64) -> String {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(milliseconds)).to_string()
+}
+
+/// The version that a build was published as, or else the start of its digest.
+pub fn build_name(build: Digest, version: Option<&str>) -> String {
+    version.map_or_else(|| build.hex()[..12].to_owned(), |version| one_line(version, 200))
 }
 
 /// Rows with their columns lined up.

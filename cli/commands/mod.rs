@@ -3,21 +3,28 @@
 mod agent;
 mod cancel;
 mod check;
+mod compare;
 mod controller;
 mod db;
 mod devices;
 mod doctor;
 mod fetch;
+mod gate;
+mod history;
 mod inspect;
 mod invite;
 mod join;
 mod key;
 mod logs;
 mod manual;
+mod matrix;
+mod prune;
+mod publish;
 mod report;
 mod repro;
 mod retry;
 mod run;
+mod schedule;
 mod status;
 mod submit;
 mod token;
@@ -50,6 +57,27 @@ pub enum Command {
     Retry(retry::Retry),
     /// End a run; what remains is `not_run`
     Cancel(cancel::Cancel),
+    /// Decide whether a run's build may go on, by its baseline and the job's `gate:` block
+    Gate(gate::Gate),
+    /// Show the speed-ups between two runs, or two variants
+    Compare(compare::Compare),
+    /// Show which architectures a run makes Build Passing, Sanity Tested and Release Ready
+    Matrix(matrix::Matrix),
+    /// Show a case over the latest runs: since when it fails, how flaky and how slow it is
+    History(history::History),
+    /// Make a build the newest of a channel, and print its digest
+    Publish(publish::Publish),
+    /// List each channel's newest build
+    Channels(publish::Channels),
+    /// Run jobs by the clock
+    #[command(subcommand)]
+    Schedule(schedule::Schedule),
+    /// Delete old runs, and the blobs that nothing needs
+    Prune(prune::Prune),
+    /// Keep a run, with its builds and logs, from being pruned
+    Pin(prune::Pin),
+    /// Let a run be pruned again
+    Unpin(prune::Pin),
     /// List the farm's devices, or take one out of service
     Devices(devices::Devices),
     /// Serve a farm
@@ -94,6 +122,16 @@ impl Command {
             Command::Fetch(command) => command.run().await,
             Command::Retry(command) => command.run().await,
             Command::Cancel(command) => command.run().await,
+            Command::Gate(command) => command.run().await,
+            Command::Compare(command) => command.run().await,
+            Command::Matrix(command) => command.run().await,
+            Command::History(command) => command.run().await,
+            Command::Publish(command) => command.run().await,
+            Command::Channels(command) => command.run().await,
+            Command::Schedule(command) => command.run().await,
+            Command::Prune(command) => command.run().await,
+            Command::Pin(command) => command.run("pin").await,
+            Command::Unpin(command) => command.run("unpin").await,
             Command::Devices(command) => command.run().await,
             Command::Controller(command) => command.run().await,
             Command::Agent(command) => command.run().await,

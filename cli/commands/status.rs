@@ -1,14 +1,12 @@
 //! `gfxfarm status`: the list of runs, or what one is doing.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::RunState;
 use gfxfarm_jobs::wire::{RunStatus, RunSummary};
 
 use crate::exit::{Exit, Result};
 use crate::farm::{Connection, Farm};
-use crate::output::{JsonFlag, table};
+use crate::output::{JsonFlag, moment, table};
 use crate::watch::describe;
 
 #[derive(clap::Args)]
@@ -46,10 +44,8 @@ fn runs_table(runs: &[RunSummary]) -> String {
             (RunState::Finished, Some(verdict)) => verdict.to_string(),
             (state, _) => state.to_string(),
         };
-        let submitted = UNIX_EPOCH + Duration::from_millis(run.submitted_at);
-        let submitted = humantime::format_rfc3339_seconds(submitted).to_string();
         let cases = format!("{} of {}", run.counts, run.counts.total);
-        [run.run.to_string(), run.job.clone(), submitted, state, cases]
+        [run.run.to_string(), run.job.clone(), moment(run.submitted_at), state, cases]
     };
     table(["RUN", "JOB", "SUBMITTED", "STATE", "CASES"], runs.iter().map(row))
 }

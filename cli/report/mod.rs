@@ -1,7 +1,10 @@
 //! What is written when a run has ended: JSON, JUnit, HTML, and a summary for people.
 
+mod answer;
+pub mod decision;
 mod json;
 mod junit;
+pub mod markdown;
 mod summary;
 
 use std::collections::BTreeSet;
@@ -9,6 +12,7 @@ use std::path::PathBuf;
 
 use gfxfarm_jobs::id::RunId;
 
+pub use self::answer::AnswerFlags;
 use self::summary::Summary;
 pub use self::summary::is_cpu_only;
 use crate::exit::{Failure, Result};

@@ -85,6 +85,14 @@ impl Client {
         self.json(self.request(Method::GET, path)).await
     }
 
+    pub async fn query<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+    ) -> Result<T, Error> {
+        self.json(self.request(Method::GET, path).query(query)).await
+    }
+
     pub async fn post<T: DeserializeOwned>(
         &self,
         path: &str,

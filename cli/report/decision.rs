@@ -1,0 +1,63 @@
+//! The gate's decision and the support matrix, for a terminal.
+
+use gfxfarm_jobs::text::count;
+use gfxfarm_jobs::wire::{GateReport, GateTarget, SupportRow};
+
+use crate::output::{one_line, table};
+
+const MAX_EXAMPLES: usize = 10;
+const WIDTH: usize = 300;
+
+pub fn text(report: &GateReport) -> String {
+    let mut sections = Vec::new();
+    // The gravest come last, next to the verdict.
+    for (change, changed) in report.changes.iter().rev() {
+        let mut lines = vec![format!("{} {}:", count(changed.count, "case"), change.describe())];
+        for case in changed.cases.iter().take(MAX_EXAMPLES) {
+            lines.push(format!("  {}  ({})", one_line(&case.name, WIDTH), case.place));
+            lines.extend(
+                case.detail.iter().map(|detail| format!("    {}", one_line(detail, WIDTH))),
+            );
+        }
+        let rest = changed.count.saturating_sub(MAX_EXAMPLES as u64);
+        lines.extend((rest > 0).then(|| format!("  and {rest} more")));
+        sections.push(lines.join("\n"));
+    }
+    if report.targets.len() > 1 {
+        sections.push(table(["TARGET", "GATE", "CASES"], report.targets.iter().map(target_row)));
+    }
+    let issues = report.known_issues.iter().filter_map(|issue| {
+        Some(format!("the known issue for {} {}: {}", issue.case, issue.remark()?, issue.link))
+    });
+    let notes = report.notes.iter().cloned().chain(issues).map(|note| format!("note: {note}"));
+    let reasons = report.reasons.iter().map(|reason| format!("- {reason}"));
+    let mut ending = Vec::from_iter(notes.chain(reasons).map(|line| one_line(&line, 3 * WIDTH)));
+    let against =
+        report.baseline.as_ref().map(|run| format!(" against run {run}")).unwrap_or_default();
+    let (word, job) = (verdict_word(report).to_uppercase(), one_line(&report.job, WIDTH));
+    ending.push(format!("GATE {word} {job} (run {}){against}", report.run));
+    sections.push(ending.join("\n"));
+    sections.join("\n\n")
+}
+
+pub fn verdict_word(report: &GateReport) -> String {
+    report.verdict.map_or("undecided".to_owned(), |verdict| verdict.to_string())
+}
+
+pub fn target_row(target: &GateTarget) -> [String; 3] {
+    let optional = if target.required { "" } else { " (optional)" };
+    [format!("{}{optional}", target.target), target.verdict.to_string(), target.counts.to_string()]
+}
+
+pub fn matrix(rows: &[SupportRow]) -> String {
+    let header =
+        ["ARCHITECTURE", "OS", "BUILD PASSING", "SANITY TESTED", "RELEASE READY", "WHY NOT"];
+    table(header, rows.iter().map(|row| matrix_row(row, "yes")))
+}
+
+pub fn matrix_row(row: &SupportRow, yes: &str) -> [String; 6] {
+    let levels = [row.build_passing, row.sanity_tested, row.release_ready];
+    let [build, sanity, release] = levels.map(|is_so| if is_so { yes } else { "no" }.to_owned());
+    let os = row.os.map_or("unstated".to_owned(), |os| os.to_string());
+    [row.arch.clone(), os, build, sanity, release, row.reason.clone().unwrap_or_default()]
+}

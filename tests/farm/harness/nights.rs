@@ -1,0 +1,78 @@
+//! Builds that stand for one night's each, and a webhook's receiver.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::sync::{Arc, Mutex};
+
+use super::network::serve;
+use super::{Lab, repository};
+
+/// Within 15% either way, and the same for the same build, case and repeat.
+const NOISE: &str = r#"echo >>"$LAB/repeats.$night.$key"
+draw=$({ echo "$night $key"; cat "$LAB/repeats.$night.$key"; } | sha256sum | cut -c1-7)
+ms=$((ms * (850 + 0x$draw % 300) / 1000))"#;
+
+impl Lab {
+    /// Makes the build `night`, which lists a convolution for each of these batch sizes. Its
+    /// MIOpenDriver takes 1000 ms, and then runs `speed`, which sees the batch size as `$n`.
+    pub fn miopen_build(&self, night: &str, batches: &[u32], speed: &str) {
+        let driver =
+            std::fs::read_to_string(repository("jobs/tests/stand_ins/MIOpenDriver")).unwrap();
+        let timing =
+            format!("\nLAB={:?} night={night} ms=1000\n{speed}\nif fault crash;", self.root());
+        self.script(
+            &format!("{night}/bin/MIOpenDriver"),
+            &driver.replacen("\nif fault crash;", &timing, 1),
+        );
+        let line = |n| format!("conv -n {n} -c 8 -H 8 -W 8 -k 8 -y 3 -x 3 -p 1 -q 1 -F 1\n");
+        self.write(&format!("{night}/net.txt"), String::from_iter(batches.iter().map(line)));
+    }
+
+    pub fn noisy_miopen_build(&self, night: &str, batches: &[u32]) {
+        self.miopen_build(night, batches, NOISE);
+    }
+}
+
+#[derive(Clone)]
+pub struct Delivery {
+    pub id: String,
+    pub signature: String,
+    pub body: serde_json::Value,
+    pub accepted: bool,
+}
+
+pub struct Receiver {
+    pub url: String,
+    deliveries: Arc<Mutex<Vec<Delivery>>>,
+}
+
+impl Receiver {
+    /// Refuses the first delivery of each message.
+    pub fn reluctant() -> Receiver {
+        let deliveries = Arc::<Mutex<Vec<Delivery>>>::default();
+        let log = deliveries.clone();
+        let url = serve(move |mut connection| {
+            let mut reader = BufReader::new(&connection);
+            let lines = (&mut reader).lines().map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let header =
+                |name| head.iter().find_map(|it| it.strip_prefix(name)).unwrap().to_owned();
+            let mut body = vec![0; header("content-length: ").parse().unwrap()];
+            reader.read_exact(&mut body)?;
+            let (id, signature) = (header("webhook-id: "), header("webhook-signature: "));
+            let mut log = log.lock().unwrap();
+            let accepted = log.iter().any(|earlier| earlier.id == id);
+            log.push(Delivery { id, signature, body: serde_json::from_slice(&body)?, accepted });
+            let status = if accepted { "204 No Content" } else { "503 Busy" };
+            write!(
+                connection,
+                "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+            )
+        });
+        Receiver { url, deliveries }
+    }
+
+    pub fn accepted(&self, kind: &str) -> Vec<Delivery> {
+        let all = self.deliveries.lock().unwrap();
+        all.iter().filter(|it| it.accepted && it.body["type"] == kind).cloned().collect()
+    }
+}

@@ -7,6 +7,7 @@ mod hangs;
 #[path = "../../tests/farm/harness/mod.rs"]
 mod harness;
 mod idle;
+mod nights;
 mod pages;
 mod suites;
 
@@ -15,10 +16,11 @@ use std::time::Instant;
 
 type Group = fn(&mut Figures);
 
-const GROUPS: [(&str, Group); 5] = [
+const GROUPS: [(&str, Group); 6] = [
     ("suites", suites::measure),
     ("idle", idle::measure),
     ("hangs", hangs::measure),
+    ("nights", nights::measure),
     ("delivery", delivery::measure),
     ("pages", pages::measure),
 ];

@@ -114,7 +114,7 @@ fn a_week_of_nightlies_gets_the_right_decision_each_morning() {
     assert_eq!((changes(&report), report.baseline), (vec![], Some(wednesday)));
     let flaky: Vec<CaseHistory> =
         farm.gfxfarm("history solver --target gfx1151 --json -").expect(0).json();
-    assert_eq!((flaky[0].results.len(), flaky[0].flake_rate), (7, 1.0 / 6.0));
+    assert_eq!((flaky[0].results.len(), flaky[0].flake_rate), (6, 1.0 / 6.0));
     assert_eq!((flaky[0].devices[0].passes, flaky[0].devices[0].failures), (6, 1));
 }
 

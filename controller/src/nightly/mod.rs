@@ -4,6 +4,8 @@ mod gate;
 mod history;
 mod retention;
 mod schedules;
+#[cfg(test)]
+mod tests;
 mod webhook;
 
 use std::collections::HashMap;

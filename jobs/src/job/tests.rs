@@ -159,3 +159,24 @@ fn files_keep_their_places_around_the_job() {
         parse_with(&text.replace("sh, ./check.sh", "./gone.sh"), &[]).unwrap().files(&job_dir);
     assert!(missing.unwrap_err().to_string().starts_with("job.yaml:2: cases: "));
 }
+
+#[test]
+fn a_gate_block_is_checked_and_survives_the_journey_to_the_controller() {
+    let with = |gate: &str| parse_with(&format!("{JOB}gate: {gate}"), &[]);
+    let issue =
+        "{known_issues: [{case: 'A*', link: 'https://example.com/1', expires: 2027-01-31}]}";
+    let sent = serde_json::to_string(&with(issue).unwrap().gate).unwrap();
+    let received: GateRules = serde_json::from_str(&sent).unwrap();
+    assert_eq!(serde_json::to_string(&received).unwrap(), sent);
+    for (gate, complaint) in [
+        (issue.replace("01-31", "02-31"), "give a date"),
+        (issue.replace("https://", "javascript:"), "http or https"),
+        (issue.replace(", expires: 2027-01-31", ""), "expires"),
+        ("{performance: {threshold: 0.1}}".into(), "percentage"),
+        ("{performance: {repeats: 2}}".into(), "5 to 50"),
+        ("{known_isues: []}".into(), "did you mean `known_issues`"),
+    ] {
+        let refusal = with(&gate).unwrap_err().to_string();
+        assert!(refusal.starts_with("job.yaml:22:") && refusal.contains(complaint), "{refusal}");
+    }
+}

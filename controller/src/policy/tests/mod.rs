@@ -1,6 +1,7 @@
 //! The policy, driven by simulated agents through the same calls that real ones make.
 
 mod blame;
+mod gate;
 mod machine;
 mod planning;
 mod properties;

@@ -270,7 +270,7 @@ impl World {
         }
     }
 
-    fn listings(&self) -> Listings {
+    pub fn listings(&self) -> Listings {
         Listings::from([(Digest::of(b"listing"), self.listing.clone())])
     }
 

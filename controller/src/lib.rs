@@ -142,8 +142,7 @@ impl Controller {
 
     pub async fn serve(self, stop: CancellationToken) -> Result<()> {
         let Controller { app, clerk, chores, listener, address } = self;
-        let routes = api::router(app.clone()).merge(web::router(app.clone()));
-        let routes = routes.into_make_service_with_connect_info::<Peer>();
+        let routes = routes(&app).into_make_service_with_connect_info::<Peer>();
         let server =
             axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
         let server = tokio::spawn(server.into_future());
@@ -159,6 +158,11 @@ impl Controller {
             _ => Ok(()),
         }
     }
+}
+
+/// Everything that is served. A test holds each route here to a table of who may use it.
+fn routes(app: &Arc<App>) -> axum::Router {
+    api::router(app.clone()).merge(web::router(app.clone()))
 }
 
 fn bind(address: SocketAddr) -> std::io::Result<(TcpListener, SocketAddr)> {

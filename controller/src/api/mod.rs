@@ -9,6 +9,8 @@ mod openapi;
 mod operators;
 mod refusal;
 mod runs;
+#[cfg(test)]
+mod tests;
 mod tokens;
 
 use std::sync::Arc;

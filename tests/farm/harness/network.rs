@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
 pub(super) fn serve(
@@ -78,4 +79,44 @@ pub fn cutting_proxy(upstream: &str, cuts: u64, after: u64) -> Proxy {
         client.shutdown(Shutdown::Both)
     });
     Proxy { url, counts }
+}
+
+/// The URL of a server that refuses every request as a controller would.
+pub fn serve_refusal(status: u16, why: &'static str) -> String {
+    serve(move |mut connection| {
+        read_head(&connection)?;
+        let body = serde_json::json!({"error": why}).to_string();
+        let headers = format!("connection: close\r\ncontent-length: {}", body.len());
+        write!(connection, "HTTP/1.1 {status} -\r\n{headers}\r\n\r\n{body}")?;
+        io::copy(&mut connection, &mut io::sink()).map(drop)
+    })
+}
+
+/// An HTTP proxy for which every host is `upstream`. Gives its URL, and each connection's head.
+pub fn forward_proxy(upstream: &str) -> (String, Receiver<String>) {
+    let upstream = upstream.rsplit('/').next().unwrap().to_owned();
+    let (sender, heads) = mpsc::channel();
+    let url = serve(move |mut client| {
+        let (head, mut server) = (read_head(&client)?, TcpStream::connect(&upstream)?);
+        let _ = sender.send(head.clone());
+        match head.starts_with("CONNECT") {
+            true => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?,
+            false => server.write_all(head.as_bytes())?,
+        }
+        let (mut from, mut to) = (client.try_clone()?, server.try_clone()?);
+        thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)));
+        io::copy(&mut server, &mut client)?;
+        client.shutdown(Shutdown::Both)
+    });
+    (url, heads)
+}
+
+/// A byte at a time, so as to take nothing of what follows.
+fn read_head(mut connection: &TcpStream) -> io::Result<String> {
+    let (mut head, mut byte) = (String::new(), [0]);
+    while !head.ends_with("\r\n\r\n") {
+        connection.read_exact(&mut byte)?;
+        head.push(byte[0].into());
+    }
+    Ok(head)
 }

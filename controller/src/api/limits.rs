@@ -23,6 +23,7 @@ const LAB_REQUESTS: Limit = Limit::new("requests with this token", 20_000, 200_0
 const REQUESTS: Limit = Limit::new("requests with this token", 200, 5000);
 const VOLUNTEER_KIB: Limit = Limit::new("KiB sent with this token", 256, 4 << 20);
 const BAD_TOKENS: Limit = Limit::new("unknown tokens from this address", 1, 60);
+const VISITS: Limit = Limit::new("requests from this address with no token", 200, 5000);
 const ENROLMENTS: Limit = Limit::new("enrolments from this address", 1, 30);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -79,6 +80,10 @@ impl Limits {
     /// Never holds up a good token, which may share its address with a bad one.
     pub fn bad_token(&self, peer: Peer) -> Result<()> {
         self.spend(BAD_TOKENS, peer.into(), 1)
+    }
+
+    pub fn visit(&self, peer: Peer) -> Result<()> {
+        self.spend(VISITS, peer.into(), 1)
     }
 
     pub fn enrolment(&self, peer: Peer) -> Result<()> {

@@ -105,6 +105,7 @@ async fn authorize(
 ) -> Result<Response> {
     let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     if app.public && roles == READERS && header.is_none() {
+        app.limits.visit(peer)?;
         return Ok(next.run(request).await);
     }
     let Some(secret) =

@@ -77,7 +77,12 @@ pub struct SignIn {
 }
 
 /// Leaves a [`Viewer`] in the request, and makes a page of whatever goes wrong further in.
-pub async fn identify(State(app): Shared, mut request: Request, next: Next) -> Result<Response> {
+pub async fn identify(
+    State(app): Shared,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
     let cookies = request.headers().get_all(COOKIE).iter().filter_map(|it| it.to_str().ok());
     let secret = Vec::from_iter(cookies.flat_map(|cookies| cookies.split(';')))
         .into_iter()
@@ -86,6 +91,10 @@ pub async fn identify(State(app): Shared, mut request: Request, next: Next) -> R
         Some(secret) => app.store.token(secret).await?,
         None => None,
     };
+    match &token {
+        Some(token) => app.limits.request(token, request.body())?,
+        None => app.limits.visit(peer)?,
+    }
     let viewer = Viewer { token, offline: false };
     request.extensions_mut().insert(viewer.clone());
     let response = next.run(request).await;

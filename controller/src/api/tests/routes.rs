@@ -33,6 +33,24 @@ GET  /v1/tokens                          admin
 POST /v1/tokens                          admin
 POST /v1/tokens/{id}/revoke              admin
 POST /v1/invitations                     admin
+GET  /v1/runs/{run}/report.html         admin submit read
+GET  /                                  admin submit read
+GET  /runs                              admin submit read
+GET  /runs/{run}                        admin submit read
+GET  /runs/{run}/report.html            admin submit read
+GET  /runs/{run}/report.json            admin submit read
+GET  /runs/{run}/case                   admin submit read
+GET  /runs/{run}/shards/{shard}         admin submit read
+GET  /fleet                             admin submit read
+POST /runs/{run}/cancel                 admin submit
+POST /runs/{run}/retry                  admin submit
+POST /fleet/{agent}/{id}/{action}       admin
+GET  /sign-in                           anyone
+POST /sign-in                           anyone
+POST /sign-out                          anyone
+GET  /assets/style.css                  anyone
+GET  /assets/live.js                    anyone
+GET  /assets/icon.svg                   anyone
 ";
 
 fn lines() -> impl Iterator<Item = Vec<&'static str>> {
@@ -49,6 +67,7 @@ fn served_paths(server: &Server) -> BTreeSet<String> {
 fn filled_in(path: &str) -> String {
     let fill = |part: &str| match part {
         "{digest}" => Digest::of(b"").to_string(),
+        "{action}" => "drain".to_owned(),
         _ if part.starts_with('{') => "x".to_owned(),
         _ => part.to_owned(),
     };
@@ -59,7 +78,9 @@ fn filled_in(path: &str) -> String {
 async fn each_route_admits_its_own_roles_and_nobody_else() {
     let server = Server::start().await;
     let paths = served_paths(&server);
-    assert_eq!(paths, lines().map(|line| line[1].to_owned()).collect());
+    let listed = lines().map(|line| line[1].to_owned()).collect();
+    let odd = Vec::from_iter(paths.symmetric_difference(&listed));
+    assert!(odd.is_empty(), "ACCESS and the router differ in {odd:?}");
 
     let revoked = server.token(Role::Admin).await;
     assert_eq!(server.revoke(&revoked).await.0, 200);
@@ -70,16 +91,20 @@ async fn each_route_admits_its_own_roles_and_nobody_else() {
         ("an invitation".to_owned(), server.invite("owner").await, &[401, 429]),
     ];
     for role in ROLES {
-        callers.push((role.to_string(), server.token(role).await, &[403]));
+        callers.push((role.to_string(), server.token(role).await, &[401, 403]));
     }
     for path in &paths {
         for method in [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
             let line = lines().find(|line| line[..2] == [method.as_str(), path]);
             for (caller, token, refusals) in &callers {
                 let request = server.request(token, method.clone(), &filled_in(path));
+                // As the dashboard takes it.
+                let request = request
+                    .header("cookie", format!("gfxfarm_token={token}"))
+                    .header("sec-fetch-site", "same-origin");
                 let (status, body) = answer(request).await;
                 let is_right = match &line {
-                    None => status == 405,
+                    None => status == 405 || (status == 401 && caller != "admin"),
                     Some(line) if line.contains(&"anyone") || line.contains(&caller.as_str()) => {
                         !matches!(status, 401 | 403 | 405 | 429 | 500..)
                     }

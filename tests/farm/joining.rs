@@ -8,6 +8,8 @@ use nix::sys::signal::Signal;
 
 use crate::harness::{Farm, Gpu, HANG, Lab, Process, assert_has, eventually};
 
+/// With an empty sysfs, so that the agent does not stand aside for this machine's battery.
+const CPU: &str = "--cpu --sysfs tmp";
 const ENROLMENT: &str = ".local/state/gfxfarm-agent/enrolment.json";
 
 fn invite(lab: &Lab, farm: &Farm) -> String {
@@ -19,6 +21,7 @@ fn invite(lab: &Lab, farm: &Farm) -> String {
 
 /// Joins, starts the agent with no flag that names the farm, and gives its name.
 fn volunteer(lab: &Lab, farm: &mut Farm, flags: &str) -> String {
+    let flags = format!("--unconfined {flags}");
     lab.gfxfarm(&format!("join {} --yes -- {flags}", invite(lab, farm))).expect(0);
     let name = tokens(farm).pop().unwrap().agent.unwrap().to_string();
     farm.agents.insert(name.clone(), lab.spawn(&format!("agent {flags}")));
@@ -99,7 +102,7 @@ fn the_service_is_installed_with_the_agents_flags_and_the_proxy() {
 fn a_volunteer_gets_only_signed_work_and_status_says_so() {
     let lab = Lab::new();
     let mut farm = Farm::start(&lab, "");
-    let name = volunteer(&lab, &mut farm, "--cpu");
+    let name = volunteer(&lab, &mut farm, CPU);
     assert_eq!(farm.devices()[0].volunteer.as_deref(), Some("owner"));
     lab.script("build/test", "exit 0");
     job(&lab, "targets: [cpu]", "${build}/test");
@@ -129,7 +132,7 @@ fn an_unsigned_run_does_not_wait_for_a_volunteer() {
 fn a_revoked_agent_is_locked_out_and_its_work_goes_to_another() {
     let lab = Lab::new();
     let mut farm = Farm::start(&lab, "--lease-time 10m");
-    let name = volunteer(&lab, &mut farm, "--cpu");
+    let name = volunteer(&lab, &mut farm, CPU);
     job(&lab, "retry: {attempts: 1}", &format!("[ $GFXFARM_AGENT = lab ] || {HANG}"));
     let run = farm.submit("--key key");
     let has_begun = || farm.agents[&name].stderr().contains(&format!("takes {run}.1 "));

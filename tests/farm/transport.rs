@@ -51,7 +51,7 @@ fn a_volunteer_behind_a_proxy_joins_and_works_over_tls_with_a_private_ca() {
     let join = format!("join {} --yes -- --cpu", invitation.expect(0).stdout);
     through(&lab, &proxy, &join).wait().expect(0);
 
-    let _agent = through(&lab, &proxy, "agent --cpu");
+    let _agent = through(&lab, &proxy, "agent --cpu --unconfined --sysfs tmp");
     lab.write(
         "job.yaml",
         "{name: j, targets: [cpu], suites: [{name: s, kind: command, cases: {a: ['true']}}]}",

@@ -34,6 +34,21 @@ POST /v1/tokens                          admin
 POST /v1/tokens/{id}/revoke              admin
 POST /v1/invitations                     admin
 GET  /v1/runs/{run}/report.html         admin submit read
+POST /v1/runs/{run}/gate                admin submit
+POST /v1/runs/{run}/gate/rehearse       admin submit read
+GET  /v1/runs/{run}/support             admin submit read
+POST /v1/runs/{run}/pin                 admin submit
+POST /v1/runs/{run}/unpin               admin submit
+GET  /v1/compare                        admin submit read
+GET  /v1/history                        admin submit read
+GET  /v1/trends                         admin submit read
+GET  /v1/channels                       admin submit read
+POST /v1/channels/{channel}             admin submit
+GET  /v1/schedules                      admin submit read
+POST /v1/schedules                      admin submit
+POST /v1/schedules/{name}/remove        admin submit
+POST /v1/schedules/{name}/run-now       admin submit
+POST /v1/prune                          admin
 GET  /                                  admin submit read
 GET  /runs                              admin submit read
 GET  /runs/{run}                        admin submit read

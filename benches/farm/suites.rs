@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gfxfarm_jobs::report::{Report, Verdict};
 
 use crate::harness::Lab;
-use crate::{Figures, megabytes, timed};
+use crate::{Figures, median, megabytes, timed};
 
 const REPEATS: usize = 3;
 
@@ -29,11 +29,6 @@ fn run(lab: &Lab, cases: usize, flags: &str) -> (f64, u64) {
     assert_eq!(report.verdict, Some(Verdict::Passed), "{}", ended.stderr);
     assert_eq!(report.counts.passed + report.counts.flaky, cases as u64);
     (seconds, ended.peak_bytes)
-}
-
-fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
 }
 
 fn overhead(lab: &Lab, figures: &mut Figures) {

@@ -1,6 +1,7 @@
 //! The commands, one to a file.
 
 mod agent;
+mod backup;
 mod cancel;
 mod check;
 mod compare;
@@ -82,6 +83,10 @@ pub enum Command {
     Devices(devices::Devices),
     /// Serve a farm
     Controller(controller::Serve),
+    /// Copy a farm's database and blobs while it serves
+    Backup(backup::Backup),
+    /// Fill a new state directory or database from a backup
+    Restore(backup::Restore),
     /// Offer this machine's devices to a farm
     Agent(agent::Serve),
     /// Manage a farm's tokens
@@ -134,6 +139,8 @@ impl Command {
             Command::Unpin(command) => command.run("unpin").await,
             Command::Devices(command) => command.run().await,
             Command::Controller(command) => command.run().await,
+            Command::Backup(command) => command.run().await,
+            Command::Restore(command) => command.run().await,
             Command::Agent(command) => command.run().await,
             Command::Token(command) => command.run().await,
             Command::Key(command) => command.run(),

@@ -36,6 +36,11 @@ const MAX_PACKED_BYTES: u64 = 256 << 20;
 pub struct Blobs(Arc<dyn ObjectStore>);
 
 impl Blobs {
+    /// With no place given, they are in the state directory.
+    pub fn of_farm(place: Option<&str>, state: &std::path::Path) -> Result<Blobs> {
+        place.map_or_else(|| Blobs::in_directory(&state.join("blobs")), Blobs::open)
+    }
+
     /// Takes `s3://BUCKET/PREFIX`, with the usual `AWS_*` variables, or a directory.
     pub fn open(place: &str) -> Result<Blobs> {
         let refuse =

@@ -1,14 +1,14 @@
 //! The one task that changes the farm. It takes requests in batches, each batch one transaction,
 //! and answers none until that is durable. The farm in memory is only a cache of the database.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gfxfarm_jobs::id::AgentName;
 use gfxfarm_jobs::wire::{Orders, Poll};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::error::{Cause, Error, Result};
 use crate::now;
@@ -17,6 +17,12 @@ use crate::store::{Revision, Store};
 
 const BATCH: usize = 1024;
 const TICK: Duration = Duration::from_millis(200);
+/// A tick looks at every host, so a large fleet has fewer: two a second for 10,000.
+const TICK_PER_HELD_POLL: Duration = Duration::from_micros(50);
+/// A cut network gives no error, and the wait for one would be a quarter of an hour.
+const LONGEST_TURN: Duration = Duration::from_secs(60);
+/// An agent that has found nobody there waits up to five seconds before it calls again.
+const TIME_TO_RECONNECT: Duration = Duration::from_secs(10);
 
 /// Sends an answer once its batch is committed.
 type Reply = Box<dyn FnOnce(Result<()>) + Send>;
@@ -34,7 +40,7 @@ pub struct Clerk {
     operations: mpsc::Receiver<Operation>,
     endings: watch::Sender<()>,
     cache: Option<(Farm, Revision)>,
-    held_polls: HashMap<AgentName, oneshot::Sender<Orders>>,
+    held_polls: BTreeMap<AgentName, oneshot::Sender<Orders>>,
 }
 
 struct Batch<'a> {
@@ -47,8 +53,14 @@ impl Desk {
     pub fn new(store: Store, settings: Settings) -> (Desk, Clerk) {
         let (sender, operations) = mpsc::channel(BATCH);
         let (endings, watcher) = watch::channel(());
-        let clerk =
-            Clerk { store, settings, operations, endings, cache: None, held_polls: HashMap::new() };
+        let clerk = Clerk {
+            store,
+            settings,
+            operations,
+            endings,
+            cache: None,
+            held_polls: BTreeMap::new(),
+        };
         (Desk { operations: sender, endings: watcher }, clerk)
     }
 
@@ -69,7 +81,7 @@ impl Desk {
             Ok::<_, Error>(())
         };
         self.join_batch(check_in).await??;
-        Ok(tokio::time::timeout(hold, orders).await.ok().and_then(Result::ok).unwrap_or_default())
+        Ok(timeout(hold, orders).await.ok().and_then(Result::ok).unwrap_or_default())
     }
 
     /// Changes whenever a run may have ended.
@@ -99,19 +111,22 @@ impl Desk {
 impl Clerk {
     /// Until it is dropped, which ends every held poll.
     pub async fn work(mut self) {
-        let mut ticks = tokio::time::interval(TICK.min(self.settings.lease_time / 8));
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut next_tick = Instant::now();
         let mut was_failing = false;
         loop {
             let mut operations = Vec::new();
             let is_tick = tokio::select! {
                 biased;
-                _ = ticks.tick() => true,
+                () = sleep_until(next_tick) => true,
                 1.. = self.operations.recv_many(&mut operations, BATCH) => false,
             };
             let mut replies = Vec::new();
             let outcome =
                 self.transact(&mut operations, &mut replies, is_tick).await.map_err(Arc::new);
+            if is_tick {
+                let pause = TICK.max(TICK_PER_HELD_POLL * self.held_polls.len() as u32);
+                next_tick = Instant::now() + pause.min(self.settings.lease_time / 8);
+            }
             match &outcome {
                 Err(error) if !was_failing => tracing::error!("{error}"),
                 Ok(()) if was_failing => tracing::info!("the database is working again"),
@@ -126,18 +141,42 @@ impl Clerk {
         }
     }
 
-    /// Leaves in `operations` those that it never got to. After a failure the cache is gone.
+    /// Leaves in `operations` those that it never got to. After any failure the farm is loaded
+    /// anew, and since it counts silence only from then, no outage expires a lease.
     async fn transact(
         &mut self,
         operations: &mut Vec<Operation>,
         replies: &mut Vec<Reply>,
         is_tick: bool,
     ) -> Result<()> {
-        let mut turn = self.store.take_turn().await?;
-        let (mut farm, known) = match self.cache.take() {
-            Some((farm, revision)) => (farm, Some(revision)),
-            None => (Farm::new(self.settings, now()), None),
+        let cache = match self.cache.take() {
+            Some(cache) => cache,
+            None => self.load().await?,
         };
+        let turn = self.take_turn(cache, operations, replies, is_tick);
+        timeout(LONGEST_TURN, turn).await.map_err(|_| Cause::DatabaseSilent(LONGEST_TURN))?
+    }
+
+    async fn load(&self) -> Result<(Farm, Revision)> {
+        let revision = self.store.revision().await?;
+        let grace = match revision {
+            Revision::FIRST => Duration::ZERO,
+            _ => TIME_TO_RECONNECT.saturating_sub(self.settings.lease_time),
+        };
+        let mut farm = Farm::new(self.settings, now() + grace);
+        self.store.load(&mut farm, revision).await?;
+        self.endings.send_replace(());
+        Ok((farm, revision))
+    }
+
+    async fn take_turn(
+        &mut self,
+        (mut farm, known): (Farm, Revision),
+        operations: &mut Vec<Operation>,
+        replies: &mut Vec<Reply>,
+        is_tick: bool,
+    ) -> Result<()> {
+        let mut turn = self.store.take_turn().await?;
         let had_news = turn.catch_up(&mut farm, known).await?;
 
         let now = now();

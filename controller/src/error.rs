@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use gfxfarm_jobs::wire::PROTOCOL;
 
@@ -29,6 +30,10 @@ pub(crate) enum Cause {
     Migration(sqlx::migrate::MigrateError),
     #[error("the database failed: {0}")]
     Database(#[from] sqlx::Error),
+    #[error("the database has not answered for {} s", .0.as_secs())]
+    DatabaseSilent(Duration),
+    #[error("the database has gone back to an earlier state, which is being read again")]
+    WentBack,
     #[error("the blob store failed: {0}")]
     Blobs(#[from] object_store::Error),
     #[error("stored data cannot be read: {0}")]

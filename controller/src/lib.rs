@@ -2,6 +2,7 @@
 
 mod api;
 mod archive;
+mod backup;
 mod blobs;
 mod desk;
 mod error;
@@ -29,6 +30,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
 use self::archive::Archive;
+pub use self::backup::{Copied, Storage};
 use self::blobs::Blobs;
 use self::desk::{Clerk, Desk};
 pub use self::error::Error;
@@ -89,17 +91,15 @@ impl Controller {
         } = options;
         let chores = Some(Chores::new(&nightly)?).filter(|_| !closed_fleet);
         std::fs::create_dir_all(&state).map_err(Error::file(&state))?;
-        let blobs = blobs.map_or_else(
-            || Blobs::in_directory(&state.join("blobs")),
-            |place| Blobs::open(&place),
-        )?;
+        let blobs = Blobs::of_farm(blobs.as_deref(), &state)?;
         let mut store = Store::open(database.as_deref(), &state).await?;
         store.outbox.is_open = nightly.webhook.is_some();
         if !store.has_admin().await? {
-            // The file comes first: a token that nobody holds would lock the operator out.
-            let (secret, path) = (Store::new_secret(), state.join("admin.token"));
-            write_secret(&path, &secret).map_err(Error::file(&path))?;
-            store.add_token(&secret, Role::Admin.into(), now()).await?;
+            write_admin_token(&store, &state).await?;
+        }
+        // Tests would inherit the limit from a controller that shares its process with agents.
+        if !closed_fleet {
+            allow_many_connections();
         }
         let (listener, address) =
             bind(listen).map_err(|error| Cause::Listen { address: listen, error })?;
@@ -171,6 +171,26 @@ fn bind(address: SocketAddr) -> std::io::Result<(TcpListener, SocketAddr)> {
     socket.bind(address)?;
     let address = socket.local_addr()?;
     Ok((socket.listen(BACKLOG)?, address))
+}
+
+/// Each agent holds one open, and the usual soft limit is 1,024 files.
+fn allow_many_connections() {
+    #[cfg(unix)]
+    {
+        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+        let raised =
+            getrlimit(RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard));
+        if let Err(error) = raised {
+            tracing::warn!("cannot raise the limit on open files: {error}");
+        }
+    }
+}
+
+/// The file comes first: a token that nobody holds would lock the operator out.
+async fn write_admin_token(store: &Store, state: &Path) -> Result<()> {
+    let (secret, path) = (Store::new_secret(), state.join("admin.token"));
+    write_secret(&path, &secret).map_err(Error::file(&path))?;
+    store.add_token(&secret, Role::Admin.into(), now()).await
 }
 
 /// A temporary file is made for its owner alone, and appears whole.

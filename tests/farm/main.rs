@@ -1,11 +1,14 @@
 //! End-to-end tests: the real binary, as users, agents and controllers run it.
 
+mod backup;
 mod bad_input;
 mod blame;
 mod builds;
+mod controllers;
 mod dashboard;
 mod examples;
 mod gate;
+mod faults;
 mod googletest;
 mod harness;
 mod health;

@@ -13,7 +13,7 @@ use gfxfarm_jobs::wire::{
 
 use super::dispatch::Dispatcher;
 use super::event::{Event, Grant, Purpose, ShardNumber, TaskIndex};
-use super::fleet::{Caller, named_devices};
+use super::fleet::{Caller, Device, named_devices};
 use super::{Farm, Listed, Refused, Run, Time};
 
 /// The least time between repeats of an order.
@@ -145,14 +145,18 @@ impl Farm {
             tree.iter().flat_map(|tree| &tree.archives).any(|it| it.digest == blob)
         };
         self.runs.values().any(|run| {
-            run.live.iter().any(|(device, &shard)| {
-                let task = run.ledger.shard(shard).grant.task;
-                let is_needed = run.plan.job == blob
+            let needs_it = |task: TaskIndex| {
+                run.plan.job == blob
                     || holds(&run.plan.files)
                     || holds(&run.plan.target_of(task).build)
-                    || run.tasks[task].listing.as_ref().is_some_and(|listed| listed.digest == blob);
-                is_needed && self.vouches_for(caller, &device.agent)
-            })
+                    || run.tasks[task].listing.as_ref().is_some_and(|listed| listed.digest == blob)
+            };
+            // Each log is asked after before it is sent, and a run may have 10,000 leases.
+            (0..run.tasks.len()).any(needs_it)
+                && run.live.iter().any(|(device, &shard)| {
+                    needs_it(run.ledger.shard(shard).grant.task)
+                        && self.vouches_for(caller, &device.agent)
+                })
         })
     }
 
@@ -318,6 +322,12 @@ impl Farm {
         let has_overtaken = runs.iter().any(|(other, _)| other.plan.priority < run.plan.priority);
         let overtakes = if has_overtaken { device.overtakes + 1 } else { 0 };
         let (id, shard) = (run.id.clone(), run.ledger.shards.len() as ShardNumber);
+        // A restored database gives out numbers again, and reports name no device.
+        let lease = LeaseId { run: id.clone(), number: shard };
+        let is_taken = |other: &Device| matches!(&other.condition, Some(Condition::Busy { lease: held, .. }) if *held == lease);
+        if self.fleet.host(&name.agent)?.devices.values().any(is_taken) {
+            return None;
+        }
         if overtakes != device.overtakes {
             self.fleet.edit_device(name, |device| device.overtakes = overtakes);
         }

@@ -11,7 +11,7 @@ use gfxfarm_jobs::wire::{Condition, DeviceSummary, RunSummary, WorkStatus};
 use super::dispatch::Dispatcher;
 use super::event::{Entry, Event, ShardNumber, TaskIndex};
 use super::fleet::{DeviceAction, Fleet, Host, Profile};
-use super::task::Phase;
+use super::task::{Phase, Task};
 use super::{Plan, Run, Time};
 
 #[derive(Clone, Copy, Debug)]
@@ -307,12 +307,16 @@ impl Farm {
 
     /// Stops what has become pointless, and ends the run once nothing is left.
     pub(super) fn settle(&mut self, id: &RunId, now: Time) {
-        self.revoke(id, now, |run, shard| {
-            match &run.tasks[run.ledger.shard(shard).grant.task].phase {
-                Phase::Halted(reason) => Some(reason.clone()),
-                _ => None,
-            }
-        });
+        let is_pointless =
+            |task: &Task| matches!(task.phase, Phase::Halted(_)) && task.live_shards > 0;
+        if self.open_run(id).is_some_and(|run| run.tasks.iter().any(is_pointless)) {
+            self.revoke(id, now, |run, shard| {
+                match &run.tasks[run.ledger.shard(shard).grant.task].phase {
+                    Phase::Halted(reason) => Some(reason.clone()),
+                    _ => None,
+                }
+            });
+        }
         if self.open_run(id).is_some_and(|run| run.tasks.iter().all(|task| task.is_over())) {
             self.end(id, RunState::Finished, None, now);
         }

@@ -2,19 +2,27 @@
 
 use futures_util::TryStreamExt;
 use gfxfarm_jobs::wire::Announcement;
-use sqlx::{Any, Transaction, query, query_as, query_scalar};
+use sqlx::any::AnyArguments;
+use sqlx::query::QueryAs;
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Transaction, query, query_as, query_scalar};
 
 use super::outbox::Outbox;
 use super::{Store, from_json, pack, parse, to_json, unpack};
-use crate::error::Result;
+use crate::error::{Cause, Result};
 use crate::policy::{Changes, Entry, Farm, Time};
 
 /// Keeps the row of an inherited journal, and the memory to read it, small.
 const ENTRIES_PER_ROW: usize = 256;
+/// Each size is a prepared statement of its own, so there are few.
+const HOSTS_PER_STATEMENT: [usize; 4] = [64, 16, 4, 1];
 
 /// Counts the transactions that have changed the farm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Revision(i64);
+
+impl Revision {
+    pub const FIRST: Revision = Revision(0);
+}
 
 /// The sole right to change the farm, among all controllers, until it is committed or dropped.
 pub struct Turn {
@@ -24,8 +32,26 @@ pub struct Turn {
 }
 
 impl Store {
+    pub async fn revision(&self) -> Result<Revision> {
+        Ok(Revision(query_scalar("SELECT revision FROM farm").fetch_one(&self.turns).await?))
+    }
+
+    /// Fills a new farm, holding up no other controller however long that takes. What they store
+    /// meanwhile comes with [`Turn::catch_up`].
+    pub async fn load(&self, farm: &mut Farm, revision: Revision) -> Result<()> {
+        let connection = &mut *self.turns.acquire().await?;
+        restore_hosts(farm, Revision::FIRST, connection).await?;
+        let rows = query_as(
+            "SELECT run, entries FROM journal
+             WHERE run IN (SELECT id FROM runs WHERE archive IS NULL AND ended_at IS NULL)
+                 AND revision <= $1
+             ORDER BY run, position",
+        );
+        restore_runs(farm, rows.bind(revision.0), connection).await
+    }
+
     pub async fn take_turn(&self) -> Result<Turn> {
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.turns.begin().await?;
         let raise = query_scalar("UPDATE farm SET revision = revision + 1 RETURNING revision");
         let revision = raise.fetch_one(&mut *transaction).await?;
         Ok(Turn { transaction, revision, outbox: self.outbox })
@@ -33,32 +59,19 @@ impl Store {
 }
 
 impl Turn {
-    /// Gives the farm what was stored after `known`, or everything. Returns whether there was any.
-    pub async fn catch_up(&mut self, farm: &mut Farm, known: Option<Revision>) -> Result<bool> {
-        if known == Some(Revision(self.revision - 1)) {
+    /// Gives the farm what was stored after `known`. Returns whether there was any.
+    pub async fn catch_up(&mut self, farm: &mut Farm, known: Revision) -> Result<bool> {
+        if known.0 >= self.revision {
+            return Err(Cause::WentBack.into());
+        }
+        if known.0 == self.revision - 1 {
             return Ok(false);
         }
-        let since = known.map_or(0, |known| known.0);
-        let hosts =
-            query_as::<_, (String, String)>("SELECT name, state FROM hosts WHERE revision > $1");
-        for (name, state) in hosts.bind(since).fetch_all(&mut *self.transaction).await? {
-            farm.restore_host(parse(&name)?, from_json(&state)?);
-        }
-        let rows = match known {
-            Some(_) => query_as(
-                "SELECT run, entries FROM journal WHERE revision > $1 ORDER BY run, position",
-            )
-            .bind(since),
-            None => query_as(
-                "SELECT run, entries FROM journal
-                 WHERE run IN (SELECT id FROM runs WHERE archive IS NULL AND ended_at IS NULL)
-                 ORDER BY run, position",
-            ),
-        };
-        let mut rows = rows.fetch(&mut *self.transaction);
-        while let Some((run, entries)) = rows.try_next().await? as Option<(String, Vec<u8>)> {
-            farm.restore_entries(&parse(&run)?, &unpack::<Vec<Entry>>(&entries)?);
-        }
+        restore_hosts(farm, known, &mut self.transaction).await?;
+        let rows = query_as(
+            "SELECT run, entries FROM journal WHERE revision > $1 ORDER BY revision, position",
+        );
+        restore_runs(farm, rows.bind(known.0), &mut self.transaction).await?;
         Ok(true)
     }
 
@@ -67,17 +80,8 @@ impl Turn {
             self.transaction.rollback().await?;
             return Ok(Revision(self.revision - 1));
         }
+        self.store_hosts(changes).await?;
         let connection = &mut *self.transaction;
-        for (name, host) in &changes.hosts {
-            let upsert = "INSERT INTO hosts (name, revision, state) VALUES ($1, $2, $3)
-                ON CONFLICT (name) DO UPDATE SET revision = excluded.revision, state = excluded.state";
-            query(upsert)
-                .bind(name.as_str())
-                .bind(self.revision)
-                .bind(to_json(host)?)
-                .execute(&mut *connection)
-                .await?;
-        }
         for summary in &changes.opened {
             query("INSERT INTO runs (id, job, submitted_at, summary) VALUES ($1, $2, $3, $4)")
                 .bind(summary.run.as_str())
@@ -115,4 +119,48 @@ impl Turn {
         self.transaction.commit().await?;
         Ok(Revision(self.revision))
     }
+
+    async fn store_hosts(&mut self, changes: &Changes) -> Result<()> {
+        let mut hosts = changes.hosts.as_slice();
+        while let Some(count) = HOSTS_PER_STATEMENT.into_iter().find(|&size| size <= hosts.len()) {
+            let rows = (1..=count).map(|row| format!("($1, ${}, ${})", 2 * row, 2 * row + 1));
+            let upsert = format!(
+                "INSERT INTO hosts (revision, name, state) VALUES {}
+                 ON CONFLICT (name) DO UPDATE SET revision = excluded.revision, state = excluded.state",
+                Vec::from_iter(rows).join(", ")
+            );
+            let mut upsert = query(AssertSqlSafe(upsert)).bind(self.revision);
+            for (name, host) in &hosts[..count] {
+                upsert = upsert.bind(name.as_str()).bind(to_json(host)?);
+            }
+            upsert.execute(&mut *self.transaction).await?;
+            hosts = &hosts[count..];
+        }
+        Ok(())
+    }
+}
+
+async fn restore_hosts(
+    farm: &mut Farm,
+    after: Revision,
+    connection: &mut AnyConnection,
+) -> Result<()> {
+    let hosts =
+        query_as::<_, (String, String)>("SELECT name, state FROM hosts WHERE revision > $1");
+    for (name, state) in hosts.bind(after.0).fetch_all(connection).await? {
+        farm.restore_host(parse(&name)?, from_json(&state)?);
+    }
+    Ok(())
+}
+
+async fn restore_runs(
+    farm: &mut Farm,
+    rows: QueryAs<'_, Any, (String, Vec<u8>), AnyArguments>,
+    connection: &mut AnyConnection,
+) -> Result<()> {
+    let mut rows = rows.fetch(connection);
+    while let Some((run, entries)) = rows.try_next().await? {
+        farm.restore_entries(&parse(&run)?, &unpack::<Vec<Entry>>(&entries)?);
+    }
+    Ok(())
 }

@@ -1,14 +1,20 @@
 //! The database. One set of queries serves SQLite and PostgreSQL.
 
 mod channels;
-mod farm;
 mod gates;
 mod outbox;
+mod copy;
+mod farm;
+mod location;
+mod lookups;
 mod overviews;
 mod retention;
 mod runs;
 mod schedules;
 mod scores;
+mod schema;
+#[cfg(test)]
+mod tests;
 mod tokens;
 
 use std::fs::File;
@@ -18,89 +24,57 @@ use std::sync::Arc;
 use gfxfarm_jobs::blob;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::any::AnyPoolOptions;
-use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AnyPool, Executor, SqlSafeStr};
+use sqlx::{AnyPool, Connection};
 
+pub use self::copy::Snapshot;
 pub use self::farm::Revision;
 pub use self::outbox::Letter;
 use self::outbox::Outbox;
 pub use self::schedules::{Booking, StoredSchedule};
+use self::location::Access;
+pub use self::location::Location;
+use self::lookups::Lookups;
 pub use self::tokens::{Terms, Token};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Error, Result};
 
-/// A released migration is never edited: its checksum is in every database that it has run on.
-const MIGRATIONS: &[(&str, &str)] = &[("farm", include_str!("../../migrations/1_farm.sql"))];
 const CONNECTIONS: u32 = 8;
-const SQLITE_SETUP: &str =
-    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA busy_timeout = 30000";
+/// One for a turn, while the pool checks the one from the turn before.
+const TURN_CONNECTIONS: u32 = 2;
 
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
     pub outbox: Outbox,
+    /// Apart, so that heartbeats never wait behind people reading reports.
+    turns: AnyPool,
+    tokens_by_hash: Arc<Lookups<Option<Token>>>,
+    token_ids: Arc<Lookups<bool>>,
     _sqlite_lock: Option<Arc<File>>,
 }
 
 impl Store {
     /// With no URL, the database is a SQLite file in the state directory.
     pub async fn open(url: Option<&str>, state: &Path) -> Result<Store> {
-        sqlx::any::install_default_drivers();
-        let options = AnyPoolOptions::new().max_connections(CONNECTIONS).test_before_acquire(false);
-        let store = match url {
-            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
-                Store {
-                    pool: options.connect(url).await?,
-                    outbox: Outbox::default(),
-                    _sqlite_lock: None,
-                }
-            }
-            Some(url) => {
-                let refusal =
-                    || Cause::Setting("--database takes a postgres:// or sqlite: URL".into());
-                let file =
-                    url.parse::<SqliteConnectOptions>().ok().filter(|_| url.starts_with("sqlite:"));
-                Store::open_sqlite(file.ok_or_else(refusal)?.get_filename(), options).await?
-            }
-            None => Store::open_sqlite(&state.join("farm.db"), options).await?,
-        };
-        store.migrate().await?;
-        Ok(store)
-    }
-
-    async fn open_sqlite(path: &Path, options: AnyPoolOptions) -> Result<Store> {
-        let path = std::path::absolute(path).map_err(Error::file(path))?;
-        let lock_path = path.with_added_extension("lock");
-        let lock = File::create(&lock_path).map_err(Error::file(&lock_path))?;
-        lock.try_lock().map_err(|_| Cause::StateInUse(path.clone()))?;
-        let mut url = url::Url::from_file_path(&path)
-            .map_err(|()| Cause::Setting("bad database path".into()))?;
-        url.set_query(Some("mode=rwc"));
-        let url = url.as_str().replacen("file:", "sqlite:", 1);
-        let options = options.after_connect(|connection, _| {
-            Box::pin(async { connection.execute(SQLITE_SETUP).await.map(drop) })
-        });
+        let location = Location::new(url, state)?;
+        let lock = location.lock()?;
+        let mut connection = location.connect(Access::Write).await?;
+        schema::migrate(&mut connection, schema::LATEST).await?;
+        connection.close().await?;
+        let (pool, turns) = (location.pool(CONNECTIONS)?, location.pool(TURN_CONNECTIONS)?);
+        // The first connection to SQLite changes its journal mode, for which it must be alone.
+        pool.acquire().await?;
         Ok(Store {
-            pool: options.connect(&url).await?,
+            pool,
+            turns,
             outbox: Outbox::default(),
-            _sqlite_lock: Some(Arc::new(lock)),
-        })
-    }
-
-    async fn migrate(&self) -> Result<()> {
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, &(name, sql))| {
-            Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
-        });
-        Migrator::with_migrations(migrations.collect()).run(&self.pool).await.map_err(|error| {
-            match error {
-                MigrateError::VersionMissing(version) => Cause::NewerSchema(version).into(),
-                error => Cause::Migration(error).into(),
-            }
+            tokens_by_hash: Arc::default(),
+            token_ids: Arc::default(),
+            _sqlite_lock: lock.map(Arc::new),
         })
     }
 
     pub async fn close(&self) {
+        self.turns.close().await;
         self.pool.close().await;
     }
 }

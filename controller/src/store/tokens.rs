@@ -81,6 +81,10 @@ impl Store {
     }
 
     pub async fn token(&self, secret: &str) -> Result<Option<Token>> {
+        self.tokens_by_hash.get(&hash(secret), self.usable_token(secret)).await
+    }
+
+    async fn usable_token(&self, secret: &str) -> Result<Option<Token>> {
         let found = self.find_token(secret).await?.filter(|it| it.invited_until.is_none());
         Ok(found.map(|TokenSummary { id, role, owner, agent, .. }| Token {
             id,
@@ -92,7 +96,7 @@ impl Store {
 
     pub async fn has_token(&self, id: &str) -> Result<bool> {
         let row = query("SELECT id FROM tokens WHERE id = $1").bind(id);
-        Ok(row.fetch_optional(&self.pool).await?.is_some())
+        self.token_ids.get(id, async { Ok(row.fetch_optional(&self.pool).await?.is_some()) }).await
     }
 
     async fn find_token(&self, secret: &str) -> Result<Option<TokenSummary>> {

@@ -34,7 +34,8 @@ impl<'a> Farm<'a> {
         // A loopback address of its own keeps the port free while the controller restarts.
         static FARMS: AtomicU8 = AtomicU8::new(1);
         let number = FARMS.fetch_add(1, Ordering::Relaxed);
-        let database = Postgres::fresh(lab, number);
+        let database =
+            (!flags.contains("--database")).then(|| Postgres::fresh(lab, number)).flatten();
         let database_flag = database.iter().map(|it| format!(" --database '{}'", it.url()));
         let mut farm = Farm {
             lab,

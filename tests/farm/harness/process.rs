@@ -66,6 +66,14 @@ impl Process {
         self.peak_bytes
     }
 
+    #[allow(dead_code, reason = "the benchmarks read it")]
+    pub fn cpu_seconds(&self) -> f64 {
+        const TICKS_A_SECOND: f64 = 100.0;
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
+        let user_and_system = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
+        user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() / TICKS_A_SECOND).sum()
+    }
+
     pub fn wait(mut self) -> Ended {
         eventually("the process has ended", || {
             self.peak_bytes();

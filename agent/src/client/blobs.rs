@@ -11,9 +11,11 @@ use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufWriter};
+use tokio::sync::watch;
+use tokio::time::error::Elapsed;
 use tokio_util::io::ReaderStream;
 
-use super::{Client, Error};
+use super::{ANSWER_TIME, Client, Error};
 
 const PIECE_BYTES: usize = 256 << 10;
 /// The most that is fetched into memory.
@@ -33,7 +35,7 @@ impl Client {
     pub async fn put_bytes(&self, bytes: Vec<u8>) -> Result<Digest, Error> {
         let digest = Digest::of(&bytes);
         self.pace.pass(bytes.len()).await;
-        self.send(self.blob(Method::PUT, digest).body(bytes)).await?;
+        self.open(self.blob(Method::PUT, digest).body(bytes)).await?;
         Ok(digest)
     }
 
@@ -61,10 +63,11 @@ impl Client {
             return Ok(());
         }
         let file = File::open(path).await.map_err(Error::file(path))?;
-        let mut sent = 0;
+        let (mut sent, (moved, moves)) = (0, watch::channel(()));
         let pieces = ReaderStream::with_capacity(file, PIECE_BYTES).inspect_ok(move |piece| {
             sent += piece.len() as u64;
             progress(sent);
+            moved.send_replace(());
         });
         let pace = self.pace.clone();
         let pieces = pieces.and_then(move |piece| {
@@ -75,7 +78,11 @@ impl Client {
             }
         });
         let request = self.blob(Method::PUT, blob.digest).header(CONTENT_LENGTH, blob.size);
-        self.send(request.body(reqwest::Body::wrap_stream(pieces))).await.map(drop)
+        let answer = self.send(request.body(reqwest::Body::wrap_stream(pieces)));
+        tokio::select! {
+            answer = answer => answer.map(drop),
+            cause = stall(moves, ANSWER_TIME) => Err(Error::unreachable(&self.base, &cause)),
+        }
     }
 
     /// Fetches a blob into `path` and verifies it, going on from whatever an earlier call left
@@ -184,5 +191,39 @@ impl<'a> Partial<'a> {
         (self.hasher, self.size) = (Hasher::default(), 0);
         self.file = BufWriter::with_capacity(PIECE_BYTES, File::create(self.path).await?);
         Ok(())
+    }
+}
+
+/// A frozen controller's kernel keeps the connection alive, so only this ends the wait for it.
+async fn stall(mut moves: watch::Receiver<()>, patience: Duration) -> Elapsed {
+    loop {
+        let next_move = async {
+            if moves.changed().await.is_err() {
+                std::future::pending().await
+            }
+        };
+        if let Err(elapsed) = tokio::time::timeout(patience, next_move).await {
+            return elapsed;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_upload_is_given_up_only_once_it_stops_moving_or_gets_no_answer() {
+        let (moved, moves) = watch::channel(());
+        let mut stall = std::pin::pin!(stall(moves, Duration::from_secs(1)));
+        for _ in 0..3 {
+            moved.send_replace(());
+            assert!(stall.as_mut().now_or_never().is_none());
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+        drop(moved);
+        stall.await;
     }
 }

@@ -1,18 +1,18 @@
 //! The database. One set of queries serves SQLite and PostgreSQL.
 
 mod channels;
-mod gates;
-mod outbox;
 mod copy;
 mod farm;
+mod gates;
 mod location;
 mod lookups;
+mod outbox;
 mod overviews;
 mod retention;
 mod runs;
 mod schedules;
-mod scores;
 mod schema;
+mod scores;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -28,12 +28,12 @@ use sqlx::{AnyPool, Connection};
 
 pub use self::copy::Snapshot;
 pub use self::farm::Revision;
-pub use self::outbox::Letter;
-use self::outbox::Outbox;
-pub use self::schedules::{Booking, StoredSchedule};
 use self::location::Access;
 pub use self::location::Location;
 use self::lookups::Lookups;
+pub use self::outbox::Letter;
+use self::outbox::Outbox;
+pub use self::schedules::{Booking, StoredSchedule};
 pub use self::tokens::{Terms, Token};
 use crate::error::{Error, Result};
 

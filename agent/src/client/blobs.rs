@@ -50,7 +50,8 @@ impl Client {
         blob::unpack(&self.get_bytes(digest).await?).map_err(|cause| self.garbled(cause))
     }
 
-    /// Sends a file unless the store has it. `progress` hears how many bytes have gone so far.
+    /// Sends a file, unless it is large and the store has it. `progress` hears how many bytes have
+    /// gone so far.
     pub async fn upload(
         &self,
         path: &Path,
@@ -58,7 +59,8 @@ impl Client {
         progress: impl Fn(u64) + Send + Sync + 'static,
     ) -> Result<(), Error> {
         // An answer to HEAD has no body, so any refusal is left for PUT to put into words.
-        if matches!(self.has_blob(blob.digest).await, Ok(true)) {
+        let is_worth_asking = blob.size > PIECE_BYTES as u64;
+        if is_worth_asking && matches!(self.has_blob(blob.digest).await, Ok(true)) {
             progress(blob.size);
             return Ok(());
         }

@@ -222,8 +222,6 @@ impl Shared {
             ..ShardLog::default()
         };
         let log = blob::pack(&log).unwrap();
-        // A real agent asks first, too, and pays no heed to a refusal.
-        let _ = self.client.has_blob(Digest::of(&log)).await;
         let log = insist(|| self.client.put_bytes(log.clone())).await;
         Close { log: Some(log), startup_seconds: Some(1.0), ..End::Ran.into() }
     }

@@ -151,7 +151,7 @@ impl Farm {
                     || holds(&run.plan.target_of(task).build)
                     || run.tasks[task].listing.as_ref().is_some_and(|listed| listed.digest == blob)
             };
-            // Each log is asked after before it is sent, and a run may have 10,000 leases.
+            // The tasks first, since a run may have 10,000 leases.
             (0..run.tasks.len()).any(needs_it)
                 && run.live.iter().any(|(device, &shard)| {
                     needs_it(run.ledger.shard(shard).grant.task)

@@ -17,13 +17,15 @@ use gfxfarm_jobs::wire::{
 };
 use serde_json::json;
 use tokio::runtime::Runtime;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::harness::Farm;
 
 /// As many as a real agent keeps of a program's output, at two lines a case.
 const CASES_LOGGED: usize = 1200;
 const RESULTS_PER_REPORT: usize = 2000;
+/// An agent that reports has a second connection, and both ends have a limit on open files.
+const REPORTING_AT_ONCE: usize = 500;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
@@ -48,6 +50,7 @@ struct Shared {
     /// How often the crowd has connected; `None` while it is cut off.
     wave: watch::Sender<Option<u32>>,
     may_finish: watch::Sender<bool>,
+    reporting: Semaphore,
     tally: Tally,
 }
 
@@ -76,6 +79,7 @@ impl Crowd {
             client,
             wave: watch::Sender::new(Some(0)),
             may_finish: watch::Sender::new(true),
+            reporting: Semaphore::new(REPORTING_AT_ONCE),
             tally: Tally::default(),
         });
         for number in 0..script.agents {
@@ -183,6 +187,7 @@ impl Shared {
         tally.span.lock().unwrap().get_or_insert((now, now));
         tally.leased.fetch_add(1, Relaxed);
         self.may_finish.subscribe().wait_for(|&may| may).await.unwrap();
+        let _turn = self.reporting.acquire().await.unwrap();
 
         let pass = |case| {
             (case, Execution::new(Outcome::Passed, (self.script.seconds)(case), Default::default()))

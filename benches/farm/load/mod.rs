@@ -53,7 +53,7 @@ pub fn fleet(figures: &mut Figures) {
     }
     crowd.let_shards_finish(true);
     let seconds = timed(|| await_pass(&farm, &run, FLEET)).0;
-    figures.show("  all have reported, at once", seconds, "s");
+    figures.show("  all have reported, 500 at a time", seconds, "s");
     let tally = crowd.tally();
     let expired = offline + tally.revoked.load(Relaxed) + tally.leased.load(Relaxed) - AGENTS;
     figures.at_most("  signs of a false expiry", expired as f64, "", 0.0);

@@ -7,8 +7,8 @@ mod hangs;
 #[path = "../../tests/farm/harness/mod.rs"]
 mod harness;
 mod idle;
-mod nights;
 mod load;
+mod nights;
 mod pages;
 mod suites;
 

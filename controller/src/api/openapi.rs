@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::routing::{MethodRouter, get};
-use gfxfarm_jobs::wire::{Refusal, Role};
+use gfxfarm_jobs::wire::{Order, Refusal, Role};
 use utoipa::OpenApi as _;
 use utoipa::openapi::path::{Operation, Paths};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
@@ -11,8 +11,9 @@ use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder};
 pub const PATH: &str = "/v1/openapi.json";
 const SCHEME: &str = "token";
 
+/// Names the types that utoipa does not find by itself, such as one inside a tuple.
 #[derive(utoipa::OpenApi)]
-#[openapi(info(title = "gfxfarm"), components(schemas(Refusal)))]
+#[openapi(info(title = "gfxfarm"), components(schemas(Order, Refusal)))]
 struct Outline;
 
 pub fn outline() -> OpenApi {

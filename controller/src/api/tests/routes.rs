@@ -13,6 +13,7 @@ const ROLES: [Role; 5] = [Role::Admin, Role::Submit, Role::Read, Role::Lab, Role
 /// Who may use each route. A new route fails the test until it has a line here.
 const ACCESS: &str = "
 GET  /healthz                            anyone
+GET  /v1/openapi.json                    anyone
 POST /v1/enrol                           anyone
 GET  /metrics                            admin submit read
 POST /v1/agent/poll                      admin lab volunteer
@@ -33,39 +34,40 @@ GET  /v1/tokens                          admin
 POST /v1/tokens                          admin
 POST /v1/tokens/{id}/revoke              admin
 POST /v1/invitations                     admin
-GET  /v1/runs/{run}/report.html         admin submit read
-POST /v1/runs/{run}/gate                admin submit
-POST /v1/runs/{run}/gate/rehearse       admin submit read
-GET  /v1/runs/{run}/support             admin submit read
-POST /v1/runs/{run}/pin                 admin submit
-POST /v1/runs/{run}/unpin               admin submit
-GET  /v1/compare                        admin submit read
-GET  /v1/history                        admin submit read
-GET  /v1/trends                         admin submit read
-GET  /v1/channels                       admin submit read
-POST /v1/channels/{channel}             admin submit
-GET  /v1/schedules                      admin submit read
-POST /v1/schedules                      admin submit
-POST /v1/schedules/{name}/remove        admin submit
-POST /v1/schedules/{name}/run-now       admin submit
-POST /v1/prune                          admin
-GET  /                                  admin submit read
-GET  /runs                              admin submit read
-GET  /runs/{run}                        admin submit read
-GET  /runs/{run}/report.html            admin submit read
-GET  /runs/{run}/report.json            admin submit read
-GET  /runs/{run}/case                   admin submit read
-GET  /runs/{run}/shards/{shard}         admin submit read
-GET  /fleet                             admin submit read
-POST /runs/{run}/cancel                 admin submit
-POST /runs/{run}/retry                  admin submit
-POST /fleet/{agent}/{id}/{action}       admin
-GET  /sign-in                           anyone
-POST /sign-in                           anyone
-POST /sign-out                          anyone
-GET  /assets/style.css                  anyone
-GET  /assets/live.js                    anyone
-GET  /assets/icon.svg                   anyone
+GET  /v1/runs/{run}/report.html          admin submit read
+POST /v1/runs/{run}/gate                 admin submit
+POST /v1/runs/{run}/gate/rehearse        admin submit read
+GET  /v1/runs/{run}/support              admin submit read
+POST /v1/runs/{run}/pin                  admin submit
+POST /v1/runs/{run}/unpin                admin submit
+GET  /v1/compare                         admin submit read
+GET  /v1/history                         admin submit read
+GET  /v1/trends                          admin submit read
+GET  /v1/channels                        admin submit read
+POST /v1/channels/{channel}              admin submit
+GET  /v1/schedules                       admin submit read
+POST /v1/schedules                       admin submit
+POST /v1/schedules/{name}/remove         admin submit
+POST /v1/schedules/{name}/run-now        admin submit
+POST /v1/prune                           admin
+GET  /                                   admin submit read
+GET  /runs                               admin submit read
+GET  /runs/{run}                         admin submit read
+GET  /runs/{run}/report.html             admin submit read
+GET  /runs/{run}/report.json             admin submit read
+GET  /runs/{run}/case                    admin submit read
+GET  /runs/{run}/shards/{shard}          admin submit read
+GET  /fleet                              admin submit read
+GET  /history                            admin submit read
+POST /runs/{run}/cancel                  admin submit
+POST /runs/{run}/retry                   admin submit
+POST /fleet/{agent}/{id}/{action}        admin
+GET  /sign-in                            anyone
+POST /sign-in                            anyone
+POST /sign-out                           anyone
+GET  /assets/style.css                   anyone
+GET  /assets/live.js                     anyone
+GET  /assets/icon.svg                    anyone
 ";
 
 fn lines() -> impl Iterator<Item = Vec<&'static str>> {

@@ -98,6 +98,14 @@ fn a_device_that_breaks_is_quarantined_the_run_passes_and_it_returns_once_well()
 }
 
 #[test]
+fn a_lone_device_that_begins_to_miscalculate_does_not_fail_the_build() {
+    let lab = Lab::new();
+    lab.job("", &numbered(3, "touch $LAB/local.sick; exit 1"));
+    let results = lab.run(&lab.host("local", &[Gpu::GFX1100])).expect(Verdict::Inconclusive);
+    assert_eq!((results.counts.failed, results.counts.not_run), (0, 3));
+}
+
+#[test]
 fn a_device_that_passes_its_probe_but_gets_answers_wrong_is_an_outlier() {
     let lab = Lab::new();
     let mut farm = Farm::start(&lab, "");

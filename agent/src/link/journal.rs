@@ -76,6 +76,7 @@ pub struct Journal {
     /// What the page last said was in flight.
     noted: Option<CaseIndex>,
     has_news: bool,
+    has_failed_case: bool,
     began: Instant,
     page_began: Instant,
     unsynced_since: Option<Instant>,
@@ -103,6 +104,7 @@ impl Journal {
             in_flight: None,
             noted: None,
             has_news: false,
+            has_failed_case: false,
             began: now,
             page_began: now,
             unsynced_since: None,
@@ -118,10 +120,15 @@ impl Journal {
 
     pub fn record(&mut self, case: CaseIndex, execution: Execution, evidence: Option<Evidence>) {
         self.in_flight = None;
+        self.has_failed_case |= execution.outcome.is_failure();
         self.append_with(evidence, &Entry::Result(case, execution));
         if self.page_bytes > PAGE_BYTES {
             self.turn_page();
         }
+    }
+
+    pub fn has_failed_case(&self) -> bool {
+        self.has_failed_case
     }
 
     /// Puts what has been recorded beyond the reach of the agent's death. One `write` at most, so

@@ -27,7 +27,12 @@ impl Shard<'_> {
         let is_in_doubt = is_in_doubt
             || self.station.launcher.has_survivor()
             || self.complaint.as_ref().is_some_and(Incident::is_grave);
-        let probe_failed = is_in_doubt && health.recover();
+        // A card that has begun to miscalculate gives no other sign, and the build would get the blame.
+        let has_failure = self.journal.has_failed_case() || matches!(ended, Err(Halt::Incident(_)));
+        let probe_failed = match is_in_doubt {
+            true => health.recover(),
+            false => has_failure && health.check(),
+        };
         let mut evidence = None;
         if let Err(Halt::Incident(incident)) = &mut ended {
             evidence = Some(self.investigate(incident, is_in_doubt, probe_failed));

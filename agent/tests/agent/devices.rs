@@ -115,9 +115,11 @@ fn harmless_lines_and_other_gpus_faults_disturb_nothing() {
         "false",
     ]));
     assert_eq!((ran.outcomes(), ran.last().fault()), (vec![Passed, Passed, Failed], None));
-    // The idle GPU that did fault is probed.
+    // Each is probed once since its start: the idle one for its fault, this one for the failed case.
     until(|| probes(&farm, NEIGHBOUR) == 2);
-    assert_eq!(probes(&farm, GPU), 1);
+    assert_eq!(probes(&farm, GPU), 2);
+    farm.run(&scripts(&[&kernel_says(3, "SMU is resuming..."), "true"]));
+    assert_eq!(probes(&farm, GPU), 2);
 }
 
 #[test]

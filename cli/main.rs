@@ -33,10 +33,21 @@ struct Arguments {
 }
 
 fn command() -> clap::Command {
-    Arguments::command().mut_subcommands(|command| match command.get_name() {
+    let root = Arguments::command();
+    let controller = root.find_subcommand("controller").cloned().unwrap_or_default();
+    root.mut_subcommands(|command| match command.get_name() {
         "agent" | "controller" => settings::layered(command),
+        "backup" | "restore" => settings::layered(tolerating(command, &controller)),
         _ => command,
     })
+}
+
+/// Takes and ignores the other command's flags, so that one file of settings serves both.
+fn tolerating(command: clap::Command, other: &clap::Command) -> clap::Command {
+    let is_new = |flag: &&clap::Arg| command.get_arguments().all(|it| it.get_id() != flag.get_id());
+    let flags =
+        Vec::from_iter(other.get_arguments().filter(is_new).map(|it| it.clone().hide(true)));
+    command.args(flags)
 }
 
 fn main() -> ExitCode {

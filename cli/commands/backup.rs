@@ -28,9 +28,10 @@ pub struct Restore {
 
 impl Backup {
     pub async fn run(self) -> Result {
-        let Copied { runs, blobs } = self.storage.back_up(&self.directory, !self.no_blobs).await?;
+        let Copied { database, runs, blobs } =
+            self.storage.back_up(&self.directory, !self.no_blobs).await?;
         say(format_args!(
-            "Backed up to {} (runs: {runs}, new blobs: {blobs})",
+            "Backed up {database} to {} (runs: {runs}, new blobs: {blobs})",
             self.directory.display()
         ))?;
         Ok(Exit::Success)
@@ -39,10 +40,10 @@ impl Backup {
 
 impl Restore {
     pub async fn run(self) -> Result {
-        let Copied { runs, blobs } = self.storage.restore(&self.directory).await?;
+        let Copied { database, runs, blobs } = self.storage.restore(&self.directory).await?;
         let token = self.storage.state.join("admin.token");
         say(format_args!(
-            "Restored (runs: {runs}, blobs: {blobs}); a new admin token is in {}",
+            "Restored into {database} (runs: {runs}, blobs: {blobs}); a new admin token is in {}",
             token.display()
         ))?;
         Ok(Exit::Success)

@@ -1,11 +1,14 @@
 //! Backups. Each is a directory with a SQLite file and the blobs, whatever the farm itself uses,
 //! so one also moves a farm between SQLite and PostgreSQL.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::text::count;
 
 use crate::blobs::Blobs;
 use crate::error::{Cause, Error, Result};
@@ -16,6 +19,8 @@ use crate::{Options, write_admin_token};
 /// Not the name that a controller uses, so that a backup never replaces a farm's own file.
 const DATABASE: &str = "backup.db";
 const BLOBS: &str = "blobs";
+/// The digests of its blobs, by which a restore knows that it has them all.
+const MANIFEST: &str = "blobs.txt";
 const BLOBS_AT_ONCE: usize = 8;
 
 /// Where a farm keeps its data, as its controller is told.
@@ -32,8 +37,10 @@ pub struct Storage {
     pub blobs: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Copied {
+    /// The farm's database, in words.
+    pub database: String,
     pub runs: u64,
     /// Only those that were not there already.
     pub blobs: u64,
@@ -43,24 +50,37 @@ impl Storage {
     /// Works while controllers serve. An earlier backup in the directory stays whole until this
     /// one is, and its blobs are not copied again.
     pub async fn back_up(&self, directory: &Path, with_blobs: bool) -> Result<Copied> {
-        let mut snapshot = Snapshot::take(&self.location()?).await?;
-        let witness = snapshot.newest_archive().await?;
+        let location = self.location()?;
+        let mut snapshot = Snapshot::take(&location).await?;
+        let archives = snapshot.archives().await?;
         fs::create_dir_all(directory).map_err(Error::file(directory))?;
         let drafts = tempfile::tempdir_in(directory).map_err(Error::file(directory))?;
-        let draft = drafts.path().join(DATABASE);
-        let vacancy = snapshot.prepare(&Location::Sqlite(draft.clone())).await?;
-        let mut copied = Copied { runs: snapshot.copy_to(vacancy).await?, blobs: 0 };
+        let vacancy = snapshot.prepare(&Location::Sqlite(drafts.path().join(DATABASE))).await?;
+        let runs = snapshot.copy_to(vacancy).await?;
+        let (mut blobs, mut held) = (0, BTreeSet::new());
         // A blob is stored before any row names it, so copying them second misses none.
         if with_blobs {
-            let blobs = self.blobs()?;
-            check_for(witness, &blobs).await?;
-            copied.blobs =
-                copy_blobs(&blobs, &Blobs::in_directory(&directory.join(BLOBS))?).await?;
+            let (source, saved) = (self.blobs()?, Blobs::in_directory(&directory.join(BLOBS))?);
+            check_for(archives.first(), &source).await?;
+            (blobs, held) = copy_blobs(&source, &saved).await?;
         }
-        let path = directory.join(DATABASE);
-        fs::rename(draft, &path).map_err(Error::file(&path))?;
+        let manifest = String::from_iter(held.iter().map(|digest| format!("{digest}\n")));
+        let written = File::create(drafts.path().join(MANIFEST)).and_then(|mut file| {
+            file.write_all(manifest.as_bytes()).and_then(|()| file.sync_all())
+        });
+        written.map_err(Error::file(directory))?;
+        for name in [MANIFEST, DATABASE] {
+            let path = directory.join(name);
+            fs::rename(drafts.path().join(name), &path).map_err(Error::file(&path))?;
+        }
         File::open(directory).and_then(|it| it.sync_all()).map_err(Error::file(directory))?;
-        Ok(copied)
+        match archives.iter().filter(|it| with_blobs && !held.contains(it)).count() {
+            0 => Ok(Copied { database: location.to_string(), runs, blobs }),
+            lost => Err(Error::damaged(format!(
+                "the blob store has lost the reports of {}; all else is backed up",
+                count(lost, "run")
+            ))),
+        }
     }
 
     /// Refuses a database that has held a farm. The backup's tokens work as before, and there is
@@ -68,18 +88,20 @@ impl Storage {
     pub async fn restore(&self, directory: &Path) -> Result<Copied> {
         let mut snapshot = Snapshot::take(&Location::Sqlite(directory.join(DATABASE))).await?;
         fs::create_dir_all(&self.state).map_err(Error::file(&self.state))?;
-        let vacancy = snapshot.prepare(&self.location()?).await?;
+        let location = self.location()?;
+        let vacancy = snapshot.prepare(&location).await?;
         let (saved, target) = (directory.join(BLOBS), self.blobs()?);
-        let blobs = match saved.exists() {
+        let (blobs, held) = match saved.exists() {
             true => copy_blobs(&Blobs::in_directory(&saved)?, &target).await?,
-            false => 0,
+            false => Default::default(),
         };
-        check_for(snapshot.newest_archive().await?, &target).await?;
+        check_manifest(&directory.join(MANIFEST), &held)?;
+        check_for(snapshot.archives().await?.first(), &target).await?;
         let runs = snapshot.copy_to(vacancy).await?;
         let store = Store::open(self.database.as_deref(), &self.state).await?;
         write_admin_token(&store, &self.state).await?;
         store.close().await;
-        Ok(Copied { runs, blobs })
+        Ok(Copied { database: location.to_string(), runs, blobs })
     }
 
     fn location(&self) -> Result<Location> {
@@ -92,9 +114,9 @@ impl Storage {
 }
 
 /// Catches a forgotten `--blobs`, which would otherwise give a copy with no reports.
-async fn check_for(witness: Option<Digest>, blobs: &Blobs) -> Result<()> {
+async fn check_for(witness: Option<&Digest>, blobs: &Blobs) -> Result<()> {
     match witness {
-        Some(digest) if !has(blobs, digest).await? => {
+        Some(&digest) if unless_missing(blobs.size(digest).await)?.is_none() => {
             let why = format!("the blob store lacks the last run's {digest}; check --blobs");
             Err(Cause::Setting(why).into())
         }
@@ -102,8 +124,17 @@ async fn check_for(witness: Option<Digest>, blobs: &Blobs) -> Result<()> {
     }
 }
 
-async fn has(blobs: &Blobs, digest: Digest) -> Result<bool> {
-    Ok(unless_missing(blobs.size(digest).await)?.is_some())
+/// Catches a backup that was itself copied only in part.
+fn check_manifest(path: &Path, held: &BTreeSet<Digest>) -> Result<()> {
+    let manifest = fs::read_to_string(path).map_err(Error::file(path))?;
+    match manifest.lines().filter(|line| !line.parse().is_ok_and(|it| held.contains(&it))).count() {
+        0 => Ok(()),
+        lost => Err(Error::damaged(format!(
+            "the backup has lost {}; to restore the rest, empty {}",
+            count(lost, "blob"),
+            path.display()
+        ))),
+    }
 }
 
 fn unless_missing<T>(found: Result<T>) -> Result<Option<T>> {
@@ -113,22 +144,25 @@ fn unless_missing<T>(found: Result<T>) -> Result<Option<T>> {
     }
 }
 
-async fn copy_blobs(source: &Blobs, target: &Blobs) -> Result<u64> {
-    let copies = source.list().map_ok(|(digest, _)| copy_blob(digest, source, target));
-    let count = |count, was_copied| async move { Ok(count + u64::from(was_copied)) };
-    copies.try_buffer_unordered(BLOBS_AT_ONCE).try_fold(0, count).await
+/// Gives how many had to be copied, and all of the source's that the target now holds.
+async fn copy_blobs(source: &Blobs, target: &Blobs) -> Result<(u64, BTreeSet<Digest>)> {
+    let sizes: BTreeMap<_, _> = target.list().try_collect().await?;
+    let listed: Vec<_> = source.list().try_collect().await?;
+    let (there, wanted): (Vec<_>, Vec<_>) =
+        listed.into_iter().partition(|(digest, size)| sizes.get(digest) == Some(size));
+    let copies = stream::iter(wanted).map(|(digest, _)| copy_blob(digest, source, target));
+    let copied: Vec<_> = copies.buffer_unordered(BLOBS_AT_ONCE).try_collect().await?;
+    let copied = Vec::from_iter(copied.into_iter().flatten());
+    Ok((copied.len() as u64, there.into_iter().map(|(digest, _)| digest).chain(copied).collect()))
 }
 
-async fn copy_blob(digest: Digest, source: &Blobs, target: &Blobs) -> Result<bool> {
-    if has(target, digest).await? {
-        return Ok(false);
-    }
+async fn copy_blob(digest: Digest, source: &Blobs, target: &Blobs) -> Result<Option<Digest>> {
     // One that has gone since it was listed was pruned, because nothing needs it.
-    let Some(bytes) = unless_missing(source.read(digest, 0).await)? else { return Ok(false) };
+    let Some(bytes) = unless_missing(source.read(digest, 0).await)? else { return Ok(None) };
     match target.write(digest, u64::MAX, bytes.map_err(Error::damaged)).await {
         Err(error) if matches!(*error.0, Cause::Refused(_)) => {
             Err(Error::damaged(format!("the blob {digest} does not match its digest")))
         }
-        written => written.map(|()| true),
+        written => written.map(|()| Some(digest)),
     }
 }

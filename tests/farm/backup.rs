@@ -93,6 +93,24 @@ fn nothing_is_overwritten_and_no_copy_is_silently_incomplete() {
     assert_has(lab.gfxfarm("backup saved --state farm").expect(0).stdout, "new blobs: 0");
     lab.shell("set -- saved/blobs/*/*; echo rot >>$1").expect(0);
     assert_has(refusal("restore saved --state newer", 4), "does not match its digest");
+    assert_has(lab.gfxfarm("backup saved --state farm").expect(0).stdout, "new blobs: 1");
+    lab.shell("set -- saved/blobs/*/*; rm $1").expect(0);
+    assert_has(refusal("restore saved --state newest", 4), "the backup has lost 1 blob");
+
+    lab.shell("rm -r farm/blobs").expect(0);
+    lab.run("--cpu-agents 1 --state farm").expect(Verdict::Passed);
+    assert_has(refusal("backup other --state farm", 4), "lost the reports of 1 run");
+    lab.gfxfarm("restore other --state last").expect(0);
+}
+
+#[test]
+fn a_backup_finds_the_farm_through_the_controllers_own_settings() {
+    let lab = Lab::new();
+    lab.job("", &[("good", "echo fine")]);
+    lab.run("--cpu-agents 1 --state farm").expect(Verdict::Passed);
+    lab.write("farm.yaml", "state: farm\nlisten: 127.0.0.1:0\npublic: true\n");
+    let said = lab.gfxfarm("backup saved --config farm.yaml").expect(0).stdout;
+    assert_has(said, "Backed up farm/farm.db to saved (runs: 1");
 }
 
 /// One for each migration, in order.

@@ -39,13 +39,13 @@ impl Snapshot {
         Ok(Snapshot { connection, version })
     }
 
-    /// A blob that any store which goes with this database must have.
-    pub async fn newest_archive(&mut self) -> Result<Option<Digest>> {
-        let newest =
-            "SELECT archive FROM runs WHERE archive IS NOT NULL ORDER BY ended_at DESC LIMIT 1";
-        let digest: Option<String> =
-            query_scalar(newest).fetch_optional(&mut self.connection).await?;
-        digest.as_deref().map(parse).transpose()
+    /// The blobs that hold ended runs' reports, newest first.
+    pub async fn archives(&mut self) -> Result<Vec<Digest>> {
+        let rows = query_scalar(
+            "SELECT archive FROM runs WHERE archive IS NOT NULL ORDER BY ended_at DESC",
+        );
+        let rows: Vec<String> = rows.fetch_all(&mut self.connection).await?;
+        rows.iter().map(|digest| parse(digest)).collect()
     }
 
     /// Gives an unused database this snapshot's schema.

@@ -1,5 +1,6 @@
 //! Where a database is, and all that differs between reaching SQLite and PostgreSQL.
 
+use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -21,6 +22,16 @@ const POSTGRES_CONNECT_TIME: Duration = Duration::from_secs(10);
 pub enum Location {
     Postgres(String),
     Sqlite(PathBuf),
+}
+
+/// Leaves out a URL, which may hold a password.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Location::Postgres(_) => f.write_str("PostgreSQL"),
+            Location::Sqlite(path) => path.display().fmt(f),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -10,7 +10,7 @@ use gfxfarm_jobs::report::{CaseReport, Report};
 use gfxfarm_jobs::signing::SecretKey;
 use gfxfarm_jobs::wire::{CaseQuery, Evidence, EvidenceRef, RunSummary, ShardSummary};
 
-use crate::exit::{Failure, Result};
+use crate::exit::{Exit, Failure, Result};
 use crate::local::LocalFarm;
 use crate::output::quoted;
 
@@ -96,6 +96,12 @@ pub struct Farm {
 impl Farm {
     pub async fn report(&self, run: &RunId) -> Result<Report> {
         Ok(self.client.get(&format!("/v1/runs/{run}/report")).await?)
+    }
+
+    pub async fn insist_on_end(&self, run: &RunId) -> Result<()> {
+        let summary: RunSummary = self.client.get(&format!("/v1/runs/{run}")).await?;
+        let message = format!("run {run} is still open");
+        summary.verdict.map(drop).ok_or(Failure { exit: Exit::Inconclusive, message })
     }
 
     pub async fn html(&self, run: &RunId) -> Result<Vec<u8>> {

@@ -104,7 +104,8 @@ impl LoadedJob {
         let sources = sources.collect::<Result<Vec<_>>>()?;
         match self.needs(entry)?.build {
             Some(suite) if sources.is_empty() => Err(Failure::input(format_args!(
-                "suite {suite} needs a build: give --build PATH|URL, or a `build:` in the target"
+                "suite {suite} needs a build: give --build PATH|URL, a `build:` in the target, \
+                 or to a schedule --channel"
             ))),
             _ => Ok(sources),
         }

@@ -78,6 +78,9 @@ fn flags_in(file: &Path, service: &Command, given: &ArgMatches) -> Result<Vec<Os
         for value in values {
             match value {
                 Value::Bool(is_on) => flags.extend(is_on.then(|| format!("--{key}").into())),
+                _ if !flag.get_action().takes_values() => {
+                    return Err(format!("`{key}` takes true or false"));
+                }
                 Value::String(text) => flags.push(format!("--{key}={text}").into()),
                 Value::Number(number) => flags.push(format!("--{key}={number}").into()),
                 _ => return Err(format!("`{key}` takes one word, number, true or false")),

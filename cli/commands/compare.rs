@@ -35,7 +35,11 @@ impl Compare {
             before_variant: self.variants.first().cloned(),
             after_variant: self.variants.last().cloned(),
         };
-        let ask = async |farm: &Farm| Ok(farm.client.query("/v1/compare", &query).await?);
+        let ask = async |farm: &Farm| {
+            farm.insist_on_end(&query.before).await?;
+            farm.insist_on_end(&query.after).await?;
+            Ok(farm.client.query("/v1/compare", &query).await?)
+        };
         let comparison: Comparison = self.connection.with(ask).await?;
         self.json.answer(&comparison, text(&comparison))?;
         Ok(Exit::Success)

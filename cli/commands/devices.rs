@@ -35,7 +35,11 @@ impl Devices {
     pub async fn run(self) -> Result {
         let devices = self.connection.with(async |farm| self.ask(farm).await).await?;
         let header = ["DEVICE", "TARGET", "MEMORY", "LABELS", "STATE", "REASON"];
-        self.json.answer(&devices, table(header, devices.iter().map(row)))?;
+        let text = match (self.action, &self.device) {
+            (Some(Action::Forget), Some(device)) => format!("Forgot {device}."),
+            _ => table(header, devices.iter().map(row)),
+        };
+        self.json.answer(&devices, text)?;
         Ok(Exit::Success)
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use gfxfarm_agent::Invitation;
 use gfxfarm_agent::client::Client;
@@ -43,9 +43,9 @@ impl Invite {
         let request = NewInvitation { owner: owner.clone(), valid_seconds: expires.as_secs() };
         let IssuedToken { token: secret } = farm.client.post("/v1/invitations", &request).await?;
         note(format_args!(
-            "Send this to {owner} privately. It joins one machine to {controller} within {}, \
+            "Send this to {owner} privately. It joins one machine to {controller} until {}, \
              by `gfxfarm-agent join INVITATION`.",
-            humantime::format_duration(expires)
+            humantime::format_rfc3339_seconds(SystemTime::now() + expires)
         ));
         say(Invitation { controller, ca: service.transport.ca, publisher, owner, secret }.encode())?;
         Ok(Exit::Success)

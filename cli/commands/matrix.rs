@@ -20,6 +20,7 @@ impl Matrix {
     pub async fn run(self) -> Result {
         let answer = self.answer.open()?;
         let ask = async |farm: &Farm| {
+            farm.insist_on_end(&self.run).await?;
             Ok(farm.client.get(&format!("/v1/runs/{}/support", self.run)).await?)
         };
         let rows: Vec<SupportRow> = self.connection.with(ask).await?;

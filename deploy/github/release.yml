@@ -1,4 +1,5 @@
 # Publishes a release only if the farm's gate accepts the build. The runner needs gfxfarm on its PATH, and no GPU.
+# release.yaml is your job, at the root of the repository; its targets name no build of their own.
 name: Release
 on:
   workflow_dispatch:
@@ -24,14 +25,14 @@ jobs:
         env:
           BUILD: ${{ inputs.build }}
         run: |
-          run=$(gfxfarm submit jobs/examples/miopen-nightly.yaml --build "$BUILD")
+          run=$(gfxfarm submit release.yaml --build "$BUILD")
           echo "RUN=$run" >>"$GITHUB_ENV"
       # The gate judges the run: a failure that is a known issue does not stop a release.
       - name: Wait
         continue-on-error: true
         run: gfxfarm report "$RUN" --wait --junit junit.xml
       - name: Gate
-        run: gfxfarm gate "$RUN" --markdown "$GITHUB_STEP_SUMMARY"
+        run: gfxfarm gate "$RUN" --wait --markdown "$GITHUB_STEP_SUMMARY"
       - name: Free the farm
         if: cancelled() && env.RUN != ''
         run: gfxfarm cancel "$RUN"

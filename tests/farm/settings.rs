@@ -30,6 +30,7 @@ fn a_mistake_in_the_file_is_named() {
         ("listn: 127.0.0.1:0", "farm.yaml: unknown key `listn`; did you mean `listen`?"),
         ("listen: [a, b]", "farm.yaml: `listen` takes one"),
         ("listen: {", "line"),
+        ("public: no", "farm.yaml: `public` takes true or false"),
         ("lease-time: soon", "--lease-time"),
     ] {
         lab.write("farm.yaml", file);

@@ -81,18 +81,23 @@ CREATE TABLE scorecards (
     run TEXT PRIMARY KEY,
     job TEXT NOT NULL,
     variables TEXT NOT NULL,
-    submitted_at BIGINT NOT NULL,
+    -- Its place among the job's runs. A retry stands just after the run that it continues.
+    dated BIGINT NOT NULL,
     -- Neither a drill nor a measurement for the gate.
     ordinary BIGINT NOT NULL,
-    -- Whether the gate has ever passed it, and its latest verdict, if any.
-    accepted BIGINT NOT NULL DEFAULT 0,
-    verdict TEXT NOT NULL DEFAULT '',
     card BYTEA NOT NULL,
+    -- The gate's latest decision, and the parts of it that are read for many runs at once.
     gate BYTEA,
+    verdict TEXT NOT NULL DEFAULT '',
+    reason TEXT NOT NULL DEFAULT '',
+    baseline TEXT NOT NULL DEFAULT '',
+    -- The rules under which the gate last passed it, if it ever has.
+    accepted_under BYTEA,
     -- The blobs that the run needs, from the first time that retention asks.
     holdings BYTEA
 );
-CREATE INDEX scorecards_by_job ON scorecards (job, ordinary, submitted_at);
+CREATE INDEX scorecards_by_job ON scorecards (job, ordinary, dated);
+CREATE INDEX scorecards_by_baseline ON scorecards (baseline);
 
 -- Each row packs the results of some thousands of cases, in the order of their listing.
 CREATE TABLE score_pages (

@@ -14,6 +14,9 @@ tests:
       - {series: 'gfxfarm_devices{arch="gfx1100", os="linux", state="busy"}', values: 1+0x70}
       - {series: 'gfxfarm_last_run_verdict{exported_job="nightly", verdict="inconclusive"}', values: 1+0x70}
       - {series: 'gfxfarm_last_run_verdict{exported_job="gate", verdict="inconclusive"}', values: 0+0x70}
+      - {series: 'gfxfarm_last_gate_verdict{exported_job="release", verdict="inconclusive"}', values: 1+0x70}
+      - {series: 'gfxfarm_last_slot_missed{schedule="nightly"}', values: 1+0x70}
+      - {series: 'gfxfarm_last_slot_missed{schedule="weekly"}', values: 0+0x70}
     alert_rule_test:
       - {eval_time: 25m, alertname: GfxfarmDown}
       - eval_time: 40m
@@ -40,3 +43,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, exported_job: nightly}
             exp_annotations: {summary: The last run of nightly could not tell whether the build works.}
+          - exp_labels: {severity: warning, exported_job: release}
+            exp_annotations: {summary: The last run of release could not tell whether the build works.}
+      - eval_time: 1m
+        alertname: GfxfarmSlotMissed
+        exp_alerts:
+          - exp_labels: {severity: warning, schedule: nightly}
+            exp_annotations: {summary: The schedule nightly did not test all that it should have.}

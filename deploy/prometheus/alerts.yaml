@@ -31,7 +31,15 @@ groups:
 
       # Prometheus renames the metric's own `job` label. A failure is the build's; this is the farm's.
       - alert: GfxfarmRunInconclusive
-        expr: max by (exported_job) (gfxfarm_last_run_verdict{verdict="inconclusive"}) == 1
+        expr: >-
+          max by (exported_job) (gfxfarm_last_run_verdict{verdict="inconclusive"}) == 1
+          or max by (exported_job) (gfxfarm_last_gate_verdict{verdict="inconclusive"}) == 1
         labels: {severity: warning}
         annotations:
           summary: The last run of {{ $labels.exported_job }} could not tell whether the build works.
+
+      - alert: GfxfarmSlotMissed
+        expr: max by (schedule) (gfxfarm_last_slot_missed) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The schedule {{ $labels.schedule }} did not test all that it should have.

@@ -3,7 +3,7 @@
 use gfxfarm_jobs::report::Verdict;
 use gfxfarm_jobs::wire::{CaseHistory, Change, Comparison, GateReport, SupportRow};
 
-use crate::harness::{Farm, Gpu, Lab, assert_has};
+use crate::harness::{Farm, Gpu, Lab, Visitor, assert_has};
 
 const CONVOLUTIONS: &str = r#"{name: net, kind: conv, runner: miopen, cases: "${build}/net.txt"}"#;
 const CHECKS: &str = r#"{name: checks, kind: command, cases: {solver: ["${build}/check"]}}"#;
@@ -116,6 +116,39 @@ fn a_week_of_nightlies_gets_the_right_decision_each_morning() {
         farm.gfxfarm("history solver --target gfx1151 --json -").expect(0).json();
     assert_eq!((flaky[0].results.len(), flaky[0].flake_rate), (6, 1.0 / 6.0));
     assert_eq!((flaky[0].devices[0].passes, flaky[0].devices[0].failures), (6, 1));
+}
+
+#[test]
+fn neither_a_lent_policy_nor_a_late_retry_lowers_the_bar_for_later_runs() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "--public");
+    farm.cpu_agents(&["a"]);
+    lab.job("retry: {attempts: 1}", &[("good", "true"), ("shaky", "test ! -e $LAB/broken")]);
+    let issue = "{case: shaky, link: 'https://example.com', expires: 2999-01-01}";
+    lab.write(
+        "lenient.yaml",
+        format!("{}\ngate: {{known_issues: [{issue}]}}", lab.read("job.yaml")),
+    );
+
+    lab.write("broken", "");
+    let monday = farm.run("").run.clone();
+    gate(&farm, &format!("{monday} --policy lenient.yaml"), 0);
+    let tuesday = farm.run("").run.clone();
+    assert_eq!(changes(&gate(&farm, tuesday.as_str(), 1)), [(Change::NewFailure, 1)]);
+
+    lab.shell("rm broken").expect(0);
+    let wednesday = farm.run("").run.clone();
+    gate(&farm, wednesday.as_str(), 0);
+    let retry = farm.gfxfarm(&format!("retry {monday}")).expect(0).stdout;
+    gate(&farm, &format!("{} --wait", retry.trim()), 0);
+    lab.job("", &[("good", "true")]);
+    let thursday = farm.run("").expect(Verdict::Passed).run.clone();
+    assert_eq!(gate(&farm, thursday.as_str(), 3).baseline, Some(wednesday));
+
+    let visitor = Visitor::of(&farm.url);
+    assert_has(visitor.page("/"), "1 case vanished");
+    let sample = r#"gfxfarm_last_gate_verdict{job="test",verdict="inconclusive"} 1"#;
+    assert_has(visitor.page("/metrics"), sample);
 }
 
 #[test]

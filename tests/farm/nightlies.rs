@@ -3,13 +3,13 @@
 use gfxfarm_jobs::report::Verdict;
 use gfxfarm_jobs::wire::{RunSummary, ScheduleSummary, Slot};
 
-use crate::harness::{Farm, Gpu, Lab, Receiver, assert_has, eventually};
+use crate::harness::{Farm, Gpu, Lab, Receiver, Visitor, assert_has, eventually};
 
 const SECRET: &str = "whsec_Z2Z4ZmFybSB0ZXN0IHNlY3JldCwgMzIgYnl0ZXMhISE=";
 
 fn farm_with_webhook<'a>(lab: &'a Lab, receiver: &Receiver) -> Farm<'a> {
     let secret = vec![("GFXFARM_WEBHOOK_SECRET", SECRET.to_owned())];
-    Farm::start_in(lab, &format!("--webhook {}", receiver.url), secret)
+    Farm::start_in(lab, &format!("--public --webhook {}", receiver.url), secret)
 }
 
 fn slots(farm: &Farm) -> Vec<Slot> {
@@ -28,6 +28,9 @@ fn a_schedule_reports_a_missing_build_then_tests_and_gates_it_once_across_a_rest
     .expect(0);
     eventually("a miss is announced", || !receiver.accepted("schedule.missed").is_empty());
     assert_has(farm.gfxfarm("schedule list").expect(0).stdout, "no new build appeared in main");
+
+    let metrics = Visitor::of(&farm.url).page("/metrics");
+    assert_has(metrics, r#"gfxfarm_last_slot_missed{schedule="often"} 1"#);
 
     lab.write("build/file", "");
     farm.gfxfarm("publish main build --version 7.1").expect(0);

@@ -7,13 +7,14 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use gfxfarm_jobs::report::{RunState, Verdict};
-use gfxfarm_jobs::wire::{DeviceState, DeviceSummary, RunSummary};
+use gfxfarm_jobs::wire::{DeviceState, DeviceSummary};
 use prometheus::{GaugeVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
 
 use super::Shared;
 use crate::error::{Error, Result};
 use crate::now;
 use crate::policy::{Activity, OpenWork, Time};
+use crate::store::EndedRun;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const VERDICTS: [Verdict; 3] = [Verdict::Passed, Verdict::Inconclusive, Verdict::Failed];
@@ -42,6 +43,13 @@ pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse> {
     metrics.work(&work, &ages);
     let yesterday = Time(now().0.saturating_sub(DAY.as_millis() as u64));
     metrics.runs(&app.store.ended_runs(yesterday).await?, yesterday);
+    let gauge =
+        metrics.gauge("last_slot_missed", "1 if its latest slot had a problem", &["schedule"]);
+    for name in app.store.schedules().await?.into_iter().map(|stored| stored.schedule.name) {
+        let is_missed =
+            app.store.slots(&name).await?.first().is_some_and(|it| it.problem.is_some());
+        gauge.with_label_values(&[name.as_str()]).set(is_missed.into());
+    }
     let text = TextEncoder.encode_to_string(&metrics.0.gather()).map_err(Error::damaged)?;
     Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text))
 }
@@ -85,19 +93,24 @@ impl Metrics {
         }
     }
 
-    /// `runs` are oldest first, each with when it ended.
-    fn runs(&self, runs: &[(RunSummary, Time)], yesterday: Time) {
+    /// `runs` are oldest first.
+    fn runs(&self, runs: &[EndedRun], yesterday: Time) {
         let labels = ["job", "verdict"];
         let recent = self.gauge("runs_last_day", "Runs finished in the last 24 hours", &labels);
         let last = self.gauge("last_run_verdict", "1 for the job's latest verdict", &labels);
+        let gated = self.gauge("last_gate_verdict", "1 for the gate's latest verdict", &labels);
         let when = self.gauge("last_run_timestamp_seconds", "When that run ended", &["job"]);
-        for (run, ended) in runs.iter().filter(|(run, _)| run.state == RunState::Finished) {
-            when.with_label_values(&[&run.job]).set(ended.since(Time(0)).as_secs_f64());
+        let finished = runs.iter().filter(|run| run.summary.state == RunState::Finished);
+        for EndedRun { summary, at, gate } in finished {
+            when.with_label_values(&[&summary.job]).set(at.since(Time(0)).as_secs_f64());
             for verdict in VERDICTS {
-                let labels = [run.job.clone(), verdict.to_string()];
-                let is_it = run.verdict == Some(verdict);
+                let labels = [summary.job.clone(), verdict.to_string()];
+                let is_it = summary.verdict == Some(verdict);
                 last.with_label_values(&labels).set(is_it.into());
-                recent.with_label_values(&labels).add((is_it && *ended >= yesterday).into());
+                recent.with_label_values(&labels).add((is_it && *at >= yesterday).into());
+                gate.inspect(|&gate| {
+                    gated.with_label_values(&labels).set((gate == verdict).into())
+                });
             }
         }
     }

@@ -61,6 +61,7 @@ impl App {
                 again = Again::Measured(Box::new(sides));
             }
         }
+        let rules = inquiry.rules.clone();
         let mut report = off_thread(move || {
             let Inquiry { run, baseline, rules, suspects } = &*inquiry;
             Gate { run, baseline: baseline.as_ref(), rules, now: now() }.decide(suspects, &again)
@@ -68,7 +69,7 @@ impl App {
         .await?;
         (report.verdict, report.measurements) = (report.verdict.filter(|_| !is_open), measurements);
         if !is_rehearsal {
-            self.store.keep_decision(&report, now()).await?;
+            self.store.keep_decision(&report, &rules, now()).await?;
         }
         Ok(report)
     }
@@ -98,8 +99,14 @@ impl App {
             None => self.store.baseline(&run.card).await?,
             named => named,
         };
+        let rules = request.rules.unwrap_or_else(|| run.card.terms.rules.clone());
         let baseline = match baseline {
-            Some(baseline) => Some(self.results(&baseline).await?),
+            Some(baseline) if baseline == *id => {
+                Some(self.judged_by(id, Some(rules.clone())).await?)
+            }
+            Some(baseline) => {
+                Some(self.judged_by(&baseline, self.store.accepted_under(&baseline).await?).await?)
+            }
             None => None,
         };
         for card in baseline.iter().chain([&run]).map(|results| &results.card) {
@@ -113,13 +120,19 @@ impl App {
                 return refuse("was a drill, and cannot be a baseline");
             }
         }
-        let rules = request.rules.unwrap_or_else(|| run.card.terms.rules.clone());
         off_thread(move || {
             let suspects =
                 baseline.iter().flat_map(|it| gate::suspects(it, &run, &rules.performance));
             Arc::new(Inquiry { suspects: suspects.collect(), run, baseline, rules })
         })
         .await
+    }
+
+    /// A run's results, with these rules in place of those that it was submitted with.
+    async fn judged_by(&self, id: &RunId, rules: Option<GateRules>) -> Result<Results> {
+        let mut results = self.results(id).await?;
+        results.card.terms.rules = rules.unwrap_or(results.card.terms.rules);
+        Ok(results)
     }
 
     /// The ids of the two runs that measure these suspects, whether or not they exist yet. Every

@@ -147,7 +147,7 @@ impl App {
                         versions.insert(build, self.store.version_of(build).await?);
                     }
                     let version = build.and_then(|build| versions[&build].clone());
-                    let (run, submitted_at) = (card.summary.run.clone(), card.summary.submitted_at);
+                    let (run, submitted_at) = (card.summary.run.clone(), card.dated.0);
                     sheets.push((index, Occasion { run, submitted_at, build, version }));
                 }
                 found.push((card, sheets));

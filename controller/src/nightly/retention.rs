@@ -52,7 +52,10 @@ impl App {
 
     async fn collect_blobs(&self, pruned: &mut Pruned, now: Time) -> Result<()> {
         let unused = self.store.unused_blobs().await?;
-        let needed = self.needed_blobs().await?;
+        let needed = self.needed_blobs().await.map_err(|error| match &*error.0 {
+            Cause::Refused(why) => Error::damaged(why),
+            _ => error,
+        })?;
         let mut newly_unused = Vec::new();
         for (blob, size) in self.blobs.list().try_collect::<Vec<_>>().await? {
             match (needed.contains(&blob), unused.get(&blob)) {

@@ -83,6 +83,12 @@ async fn ended_run(app: &App, contents: &'static str) -> RunId {
     run
 }
 
+async fn accept(app: &App, run: &RunId) {
+    let decision = app.gate(run, GateRequest::default(), true).await.unwrap();
+    let passed = GateReport { verdict: Some(Verdict::Passed), ..decision };
+    app.store.keep_decision(&passed, &Default::default(), now()).await.unwrap();
+}
+
 fn digest(contents: &str) -> Digest {
     Digest::of(&gfxfarm_jobs::blob::pack(&contents).unwrap())
 }
@@ -121,11 +127,7 @@ async fn pruning_spares_what_is_pinned_or_in_use_and_takes_a_blob_only_after_a_q
     }
     app.store.pin(&runs[1], true).await.unwrap();
     for run in [&runs[0], &runs[2]] {
-        let decision = app.gate(run, GateRequest::default(), true).await.unwrap();
-        app.store
-            .keep_decision(&GateReport { verdict: Some(Verdict::Passed), ..decision }, now())
-            .await
-            .unwrap();
+        accept(&app, run).await;
     }
     app.submit(submission(&app, "files", Some(build(&app, "open").await)).await).await.unwrap();
     publish(&app, "superseded").await;
@@ -153,4 +155,17 @@ async fn pruning_spares_what_is_pinned_or_in_use_and_takes_a_blob_only_after_a_q
     }
     assert!(app.report(&runs[0]).await.is_err());
     assert_eq!(app.report(&runs[1]).await.unwrap().run, runs[1]);
+}
+
+#[tokio::test]
+async fn a_run_that_stays_keeps_the_baseline_that_it_was_held_against() {
+    let state = TempDir::new().unwrap();
+    let app = start(&state).await;
+    let runs = [ended_run(&app, "baseline").await, ended_run(&app, "release").await];
+    for run in &runs {
+        accept(&app, run).await;
+    }
+    app.store.pin(&runs[1], true).await.unwrap();
+    let request = Prune { older_than_seconds: 60, dry_run: false };
+    assert_eq!(app.prune(request, now() + DAY).await.unwrap().spared, runs);
 }

@@ -21,6 +21,8 @@ pub struct Run {
     pub id: RunId,
     pub plan: Plan,
     pub submitted: Time,
+    /// Its place among the job's runs: a retry tests an old build, however late it comes.
+    pub dated: Time,
     pub retry_of: Option<RunId>,
     pub ending: Option<Ending>,
     pub(super) tasks: Vec<Task>,
@@ -54,6 +56,7 @@ impl Run {
             id: id.clone(),
             plan: Plan::clone(plan),
             submitted: first.at,
+            dated: first.at,
             retry_of: None,
             ending: None,
             tasks: plan.tasks.iter().map(Task::new).collect(),
@@ -338,6 +341,7 @@ impl Run {
 
     fn reopen(&mut self, from: &RunId, now: Time) {
         (self.submitted, self.retry_of, self.ending) = (now, Some(from.clone()), None);
+        self.dated.0 += 1;
         self.first_shard = self.ledger.shards.len() as ShardNumber;
         self.news.clear();
         self.ledger.devices.clear();

@@ -16,7 +16,7 @@ use super::event::TaskIndex;
 use super::history::round;
 use super::ledger::Attempt;
 use super::report::ruling;
-use super::{Listings, Run, Terms};
+use super::{Listings, Run, Terms, Time};
 
 const REASON_CHARS: usize = 300;
 
@@ -24,12 +24,16 @@ const REASON_CHARS: usize = 300;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scorecard {
     pub summary: RunSummary,
+    /// See [`Run::dated`].
+    pub dated: Time,
     pub set: Vars,
     pub retry_of: Option<RunId>,
     pub drill: bool,
     /// It only timed some of another run's cases again.
     pub is_sample: bool,
     pub terms: Terms,
+    /// What the job names and the run leaves out.
+    pub notes: Vec<String>,
     pub targets: Vec<(Target, TargetReport)>,
     /// For each target, all but its failures that keeps it from passing.
     pub doubts: Vec<Vec<String>>,
@@ -195,11 +199,13 @@ impl Run {
         };
         let mut card = Scorecard {
             summary: self.summary(),
+            dated: self.dated,
             set: self.plan.set.clone(),
             retry_of: self.retry_of.clone(),
             drill: self.plan.tasks.iter().any(|task| task.drill),
             is_sample: !self.plan.samples.is_empty(),
             terms: self.plan.terms.clone(),
+            notes: self.plan.notes.clone(),
             targets: targets.zip(self.target_reports(&[])).collect(),
             doubts: (0..self.plan.targets.len()).map(doubts).collect(),
             sheets: Vec::new(),

@@ -15,6 +15,8 @@ pub struct Terms {
     pub rules: GateRules,
     /// The suites that run gfxfarm's own kernels.
     pub builtin: BTreeSet<String>,
+    /// The suites that one of the job's required targets should have work from.
+    pub needed: BTreeSet<String>,
     /// The job's targets as it names them, even those that no suite or device was found for.
     pub named: Vec<Named>,
 }
@@ -33,10 +35,14 @@ impl Terms {
         let builtin = job.every_suite().filter(|(_, suite)| {
             suite.as_ref().is_ok_and(|suite| suite.parts.iter().any(|part| part.kind.is_builtin()))
         });
+        let needed = job.suites.iter().filter(|suite| {
+            job.targets.iter().any(|entry| entry.required && suite.applies_to(&entry.target))
+        });
         let named = job.targets.iter().zip(builds);
         Terms {
             rules: job.gate.clone(),
             builtin: builtin.map(|(outline, _)| outline.name.clone()).collect(),
+            needed: needed.map(|suite| suite.name.clone()).collect(),
             named: named.filter_map(|(entry, build)| Named::new(entry, build.as_ref())).collect(),
         }
     }

@@ -33,6 +33,7 @@ pub use self::location::Location;
 use self::lookups::Lookups;
 pub use self::outbox::Letter;
 use self::outbox::Outbox;
+pub use self::overviews::{EndedRun, RunEntry};
 pub use self::schedules::{Booking, StoredSchedule};
 pub use self::tokens::{Terms, Token};
 use crate::error::{Error, Result};

@@ -32,14 +32,18 @@ impl Store {
         self.run(run).await.map(drop)
     }
 
-    /// Each with whether it is pinned, or is the latest baseline of its job and variables.
+    /// Each with whether it is spared: for being pinned, the latest baseline of its job and
+    /// variables, or the baseline of a run that is pinned or recent.
     pub async fn runs_ended_before(&self, cutoff: Time) -> Result<Vec<(RunId, bool)>> {
         let rows = query_as(
-            "SELECT id, CASE WHEN accepted = 1 AND NOT EXISTS (
+            "SELECT id, CAST(CASE WHEN accepted_under IS NOT NULL AND NOT EXISTS (
                 SELECT 1 FROM scorecards later
                 WHERE later.job = own.job AND later.variables = own.variables
-                    AND later.submitted_at > own.submitted_at AND later.accepted = 1
-             ) THEN accepted ELSE pinned END
+                    AND later.dated > own.dated AND later.accepted_under IS NOT NULL
+             ) OR EXISTS (
+                SELECT 1 FROM scorecards gated JOIN runs kept ON kept.id = gated.run
+                WHERE gated.baseline = own.run AND (kept.pinned = 1 OR kept.ended_at >= $1)
+             ) THEN 1 ELSE pinned END AS BIGINT)
              FROM runs JOIN scorecards own ON own.run = id
              WHERE ended_at < $1 AND archive IS NOT NULL ORDER BY ended_at",
         );

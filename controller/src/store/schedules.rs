@@ -4,6 +4,7 @@ use gfxfarm_jobs::id::{RunId, ScheduleName};
 use gfxfarm_jobs::wire::{Announcement, Publication, Schedule, Slot, Submission};
 use sqlx::{Any, Transaction, query, query_as, query_scalar};
 
+use super::gates::gate_verdict;
 use super::{Store, from_json, parse, to_json};
 use crate::error::Result;
 use crate::policy::Time;
@@ -157,7 +158,7 @@ impl Store {
         );
         let rows = rows.bind(schedule.as_str()).bind(SLOTS_LISTED).fetch_all(&self.pool).await?;
         let read = |(slot, verdict): (String, String)| {
-            Ok(Slot { gate: serde_json::from_value(verdict.into()).ok(), ..from_json(&slot)? })
+            Ok(Slot { gate: gate_verdict(verdict), ..from_json(&slot)? })
         };
         rows.into_iter().map(read).collect()
     }
@@ -165,7 +166,7 @@ impl Store {
     /// Scheduled runs that have ended and have no decision, oldest first.
     pub async fn ungated_runs(&self) -> Result<Vec<RunId>> {
         let rows = query_scalar(
-            "SELECT run FROM slots JOIN scorecards USING (run) WHERE verdict = '' ORDER BY submitted_at",
+            "SELECT run FROM slots JOIN scorecards USING (run) WHERE verdict = '' ORDER BY dated",
         );
         rows.fetch_all(&self.pool).await?.iter().map(|run: &String| parse(run)).collect()
     }

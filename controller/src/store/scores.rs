@@ -47,13 +47,13 @@ impl Store {
         if claim.execute(&mut *transaction).await?.rows_affected() == 0 {
             return Ok(());
         }
-        let insert = "INSERT INTO scorecards (run, job, variables, submitted_at, ordinary, card)
+        let insert = "INSERT INTO scorecards (run, job, variables, dated, ordinary, card)
             VALUES ($1, $2, $3, $4, $5, $6)";
         query(insert)
             .bind(run)
             .bind(&card.summary.job)
             .bind(to_json(&card.set)?)
-            .bind(card.summary.submitted_at as i64)
+            .bind(card.dated.0 as i64)
             .bind(i64::from(!card.drill && !card.is_sample))
             .bind(pack(&card)?)
             .execute(&mut *transaction)
@@ -102,7 +102,7 @@ impl Store {
     pub async fn scorecards(&self, job: &str, limit: u32) -> Result<Vec<Scorecard>> {
         let rows = query_scalar(
             "SELECT card FROM scorecards WHERE job = $1 AND ordinary = 1
-             ORDER BY submitted_at DESC LIMIT $2",
+             ORDER BY dated DESC LIMIT $2",
         );
         let rows: Vec<Vec<u8>> =
             rows.bind(job).bind(i64::from(limit)).fetch_all(&self.pool).await?;

@@ -13,13 +13,13 @@ use gfxfarm_jobs::target::{KNOWN_ARCHES, Target};
 use gfxfarm_jobs::wire::{DeviceState, DeviceSummary};
 use serde::Deserialize;
 
-use super::reading::Entry;
 use super::session::Viewer;
 use super::show::{Badged, Number, Text};
 use super::{Page, render};
 use crate::api::{ADMINS, Shared};
 use crate::error::Result;
 use crate::policy::DeviceAction;
+use crate::store::RunEntry;
 
 const MAX_DEVICES: usize = 300;
 const MAX_VOLUNTEERS: usize = 100;
@@ -32,7 +32,7 @@ struct FleetPage {
     viewer: Viewer,
     /// Those that need attention first.
     devices: Vec<DeviceSummary>,
-    runs: Vec<Entry>,
+    runs: Vec<RunEntry>,
     search: String,
 }
 
@@ -79,7 +79,7 @@ impl FleetPage {
     /// The targets of recent runs that no working device belongs to, each with the jobs that ask.
     fn wanted(&self) -> BTreeMap<&str, BTreeSet<&str>> {
         let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
-        for Entry { summary, headline } in &self.runs {
+        for RunEntry { summary, headline, .. } in &self.runs {
             for report in &headline.targets {
                 wanted.entry(report.target.as_str()).or_default().insert(summary.job.as_str());
             }

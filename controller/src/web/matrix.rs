@@ -9,12 +9,12 @@ use gfxfarm_jobs::report::{RunState, TargetReport, Verdict};
 use gfxfarm_jobs::wire::{DeviceState, RunSummary};
 use serde::Deserialize;
 
-use super::reading::Entry;
 use super::session::Viewer;
 use super::show::{Badged, Metered, Number, Text};
 use super::{Page, render};
 use crate::api::Shared;
 use crate::policy::Run;
+use crate::store::RunEntry;
 
 const JOBS: u32 = 24;
 const RUNS_OF_A_JOB: u32 = 14;
@@ -32,7 +32,7 @@ struct FrontPage {
 struct Matrix {
     job: String,
     /// Oldest first, and never empty.
-    runs: Vec<Entry>,
+    runs: Vec<RunEntry>,
 }
 
 struct Row<'a> {
@@ -51,8 +51,17 @@ impl FrontPage {
 }
 
 impl Matrix {
+    fn latest(&self) -> Option<&RunEntry> {
+        self.runs.iter().rfind(|run| run.summary.state == RunState::Finished)
+    }
+
+    /// The gate knows what the run does not: what has vanished or slowed, and what is excused.
     fn verdict(&self) -> Option<Verdict> {
-        self.runs.iter().rfind(|run| run.summary.state == RunState::Finished)?.summary.verdict
+        self.latest().and_then(|run| run.gate.or(run.summary.verdict))
+    }
+
+    fn is_gated(&self) -> bool {
+        self.runs.iter().any(|run| run.gate.is_some())
     }
 
     /// Keeps the newest runs of all jobs above one another.
@@ -63,7 +72,7 @@ impl Matrix {
     fn rows(&self) -> Vec<Row<'_>> {
         let targets = self.runs.iter().flat_map(|run| &run.headline.targets);
         let row = |target| {
-            let cells = self.runs.iter().map(|Entry { summary, headline }| {
+            let cells = self.runs.iter().map(|RunEntry { summary, headline, .. }| {
                 // A job can name one target twice, with other labels; the worse one speaks.
                 let reports = headline.targets.iter().filter(|it| it.target == target);
                 (
@@ -129,7 +138,7 @@ pub struct ListQuery {
 struct ListPage {
     viewer: Viewer,
     job: Option<String>,
-    runs: Vec<Entry>,
+    runs: Vec<RunEntry>,
     older: Option<u64>,
 }
 
@@ -140,6 +149,6 @@ pub async fn list(
 ) -> Page {
     let mut stored = app.store.headlines(job.as_deref(), before, RUNS_IN_LIST + 1).await?;
     let next = stored.drain(stored.len().min(RUNS_IN_LIST as usize)..).next();
-    let older = next.map(|(run, _)| run.submitted_at + 1);
+    let older = next.map(|run| run.summary.submitted_at + 1);
     render(ListPage { viewer, job, runs: app.entries(stored).await?, older })
 }

@@ -9,27 +9,20 @@ use gfxfarm_jobs::report::{CaseReport, RunState};
 use gfxfarm_jobs::wire::{RunSummary, ShardSummary, WorkStatus};
 
 use crate::error::{Error, Result};
-use crate::policy::{Headline, Overview, Run, Time, Whereabouts};
+use crate::policy::{Overview, Run, Time, Whereabouts};
+use crate::store::RunEntry;
 use crate::{App, off_thread};
 
-pub struct Entry {
-    pub summary: RunSummary,
-    pub headline: Headline,
-}
-
 impl App {
-    /// Brings stored runs up to date. One that ended a moment ago may lack its headline.
-    pub(super) async fn entries(
-        &self,
-        stored: Vec<(RunSummary, Option<Headline>)>,
-    ) -> Result<Vec<Entry>> {
+    /// Brings the open ones among stored runs up to date.
+    pub(super) async fn entries(&self, mut stored: Vec<RunEntry>) -> Result<Vec<RunEntry>> {
         let look = self.desk.call(|farm, _| {
-            let current =
-                |(summary, headline): (RunSummary, Option<_>)| match farm.open_run(&summary.run) {
-                    Some(run) => Entry { summary: run.summary(), headline: run.headline() },
-                    None => Entry { summary, headline: headline.unwrap_or_default() },
-                };
-            stored.into_iter().map(current).collect()
+            for entry in &mut stored {
+                if let Some(run) = farm.open_run(&entry.summary.run) {
+                    (entry.summary, entry.headline) = (run.summary(), run.headline());
+                }
+            }
+            stored
         });
         look.await
     }

@@ -147,6 +147,7 @@ impl Job {
         };
         job.check_set()?;
         job.check_suites()?;
+        job.check_sanity()?;
         job.every_suite().try_for_each(|(_, suite)| suite.map(drop))?;
         Ok(job)
     }
@@ -193,6 +194,20 @@ impl Job {
                 let message =
                     format!("--set names `{name}`, which is not among the job's `vars`{hint}");
                 Err(self.document.error(&Place::default().join("vars"), message))
+            }
+        }
+    }
+
+    /// A misspelt name would let a sanity suite alone make a build Release Ready.
+    fn check_sanity(&self) -> Result<(), JobError> {
+        let names = || self.suites.iter().map(|suite| suite.name.as_str());
+        let is_given = !self.document.root["gate"]["sanity"].is_null();
+        match self.gate.sanity.iter().find(|name| is_given && !names().any(|it| it == *name)) {
+            None => Ok(()),
+            Some(name) => {
+                let message =
+                    format!("there is no suite called {name}{}", suggestion(name, names()));
+                Err(self.document.error(&Place::default().join("gate").join("sanity"), message))
             }
         }
     }

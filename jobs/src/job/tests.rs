@@ -80,6 +80,11 @@ fn each_mistake_is_named_with_its_line() {
             "neds: [sanity]",
             "job.yaml:15: unknown key `neds`; did you mean `needs`?",
         ),
+        (
+            "timeouts: {case: 90s}",
+            "gate: {sanity: [snity]}",
+            "job.yaml:6: there is no suite called snity; did you mean `sanity`?",
+        ),
         ("kind: command", "knid: command", "job.yaml:9: unknown key `knid`; did you mean `kind`?"),
         (
             "kind: command",

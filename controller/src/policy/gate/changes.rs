@@ -1,6 +1,6 @@
 //! Sorts each case by how it differs from the baseline.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::UNIX_EPOCH;
 
 use gfxfarm_jobs::job::CasePattern;
@@ -10,7 +10,7 @@ use gfxfarm_jobs::text::count;
 use gfxfarm_jobs::wire::{Change, Changed, ChangedCase, IssueReport, Place};
 
 use super::speed::describe;
-use super::{Again, Gate, Suspects};
+use super::{Again, Gate, Suspects, requires};
 use crate::policy::scorecard::{Pair, paired};
 use crate::policy::{Results, Score, Time};
 
@@ -24,6 +24,8 @@ pub struct Tally<'a> {
     pub by_target: BTreeMap<(usize, Change), u64>,
     /// The baseline's targets that the run lacks, and whether each was required.
     pub lost_targets: Vec<(Target, bool)>,
+    /// Optional targets with old failures, which nobody has had to accept.
+    pub unaccepted: BTreeSet<usize>,
     pub notes: Vec<String>,
     /// Cases that were timed on another kind of device than in the baseline.
     incomparable: u64,
@@ -34,10 +36,19 @@ struct Pairing<'a> {
     place: &'a Place,
     target: usize,
     required: bool,
+    was_required: bool,
     before: Option<(&'a Results, usize)>,
     after: Option<(&'a Results, usize)>,
-    /// Whether failing in the baseline excuses a case. Nobody accepted an optional target's failures.
-    has_precedents: bool,
+    /// The known issues that the baseline had here.
+    old_issues: Vec<CasePattern>,
+}
+
+impl Pairing<'_> {
+    /// Whether failing in the baseline excuses a case. Nobody accepted an optional target's
+    /// failures, and a known issue's were accepted only for as long as it stood.
+    fn has_precedent(&self, name: &str) -> bool {
+        (self.was_required || !self.required) && !self.old_issues.iter().any(|it| it.matches(name))
+    }
 }
 
 impl<'a> Tally<'a> {
@@ -59,6 +70,7 @@ impl<'a> Tally<'a> {
             changes: BTreeMap::new(),
             by_target: BTreeMap::new(),
             lost_targets: Vec::new(),
+            unaccepted: BTreeSet::new(),
             notes: Vec::new(),
             incomparable: 0,
         }
@@ -84,6 +96,9 @@ impl<'a> Tally<'a> {
                     let is_accepted = matches!(change, Change::Vanished | Change::NewlySkipped)
                         && accepted.iter().any(|pattern| pattern.matches(name));
                     let change = if is_accepted { Change::AcceptedMissing } else { change };
+                    if change == Change::OldFailure && !pairing.was_required {
+                        self.unaccepted.insert(pairing.target);
+                    }
                     self.add(pairing.target, pairing.place, name, change, detail);
                 }
             }
@@ -114,21 +129,23 @@ impl<'a> Tally<'a> {
     }
 
     fn pairings(&mut self) -> Vec<Pairing<'a>> {
-        let gate @ Gate { run, baseline, .. } = self.gate;
+        let Gate { run, baseline, rules, .. } = self.gate;
         let mut pairings = Vec::new();
         for (index, sheet) in run.card.sheets.iter().enumerate() {
             let before = baseline.and_then(|it| Some((it, run.card.counterpart(index, &it.card)?)));
-            let required = gate.requires(&run.card, sheet.target);
-            let was_required = before.is_some_and(|(baseline, sheet)| {
-                baseline.card.targets[baseline.card.sheets[sheet].target].1.required
+            let was_required = before.is_some_and(|(Results { card, .. }, sheet)| {
+                requires(&card.terms.rules, card, card.sheets[sheet].target)
             });
+            let old_issues = baseline.iter().flat_map(|it| &it.card.terms.rules.known_issues);
+            let old_issues = old_issues.map(|issue| issue.pattern());
             pairings.push(Pairing {
                 place: &sheet.place,
                 target: sheet.target,
-                required,
+                required: requires(rules, &run.card, sheet.target),
+                was_required,
                 before,
                 after: Some((run, index)),
-                has_precedents: was_required || !run.card.targets[sheet.target].1.required,
+                old_issues: old_issues.filter(|it| it.applies_to(&sheet.place)).collect(),
             });
         }
         let Some(baseline) = baseline else { return pairings };
@@ -144,16 +161,17 @@ impl<'a> Tally<'a> {
             }
             let own = run.card.targets.iter().position(|(_, it)| it.target == sheet.place.target);
             let required = match own {
-                Some(own) => gate.requires(&run.card, own),
-                None => gate.requires(&baseline.card, sheet.target),
+                Some(own) => requires(rules, &run.card, own),
+                None => requires(rules, &baseline.card, sheet.target),
             };
             pairings.push(Pairing {
                 place: &sheet.place,
                 target: own.unwrap_or_else(|| self.lose(old_target, required)),
                 required,
+                was_required: required,
                 before: Some((baseline, index)),
                 after: None,
-                has_precedents: false,
+                old_issues: Vec::new(),
             });
         }
         pairings
@@ -220,7 +238,7 @@ fn classify(
             let change = if issue.expired { Change::ExpiredIssue } else { Change::KnownFailure };
             return Some((change, Some(format!("{}, until {}", issue.link, issue.expires))));
         }
-        (Some(Status::Failed), Some(Status::Failed), _) if pairing.has_precedents => {
+        (Some(Status::Failed), Some(Status::Failed), _) if pairing.has_precedent(name) => {
             Change::OldFailure
         }
         (_, Some(Status::Failed), _) => Change::NewFailure,

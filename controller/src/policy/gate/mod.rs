@@ -8,21 +8,22 @@ mod support;
 
 use std::collections::BTreeMap;
 
-use gfxfarm_jobs::job::GateRules;
-use gfxfarm_jobs::report::{Counts, Verdict};
+use gfxfarm_jobs::job::{CasePattern, GateRules};
+use gfxfarm_jobs::report::{Counts, SUITE_CASE, Verdict};
 use gfxfarm_jobs::target::Target;
 use gfxfarm_jobs::text::{count, list};
-use gfxfarm_jobs::wire::{Change, GateReport, GateTarget, RunSummary};
+use gfxfarm_jobs::wire::{Change, GateReport, GateTarget, Place, RunSummary};
 
 use self::changes::Tally;
 pub use self::compare::compare;
-pub use self::sample::Sample;
+pub use self::sample::{SAMPLE_SUFFIX, Sample};
 pub use self::speed::{Again, Suspects, suspects};
 pub use self::support::support_matrix;
 use super::{Results, Scorecard, Time};
 
 pub struct Gate<'a> {
     pub run: &'a Results,
+    /// Its terms hold the rules that it was accepted under.
     pub baseline: Option<&'a Results>,
     pub rules: &'a GateRules,
     pub now: Time,
@@ -45,6 +46,11 @@ pub fn undecided(summary: &RunSummary) -> GateReport {
     }
 }
 
+fn requires(rules: &GateRules, card: &Scorecard, target: usize) -> bool {
+    let (target, report) = &card.targets[target];
+    report.required || rules.require.iter().any(|wanted| wanted.covers(target))
+}
+
 impl Gate<'_> {
     pub fn decide(&self, suspects: &[Suspects], again: &Again) -> GateReport {
         let card = &self.run.card;
@@ -54,7 +60,7 @@ impl Gate<'_> {
 
         let mut targets = Vec::new();
         for (index, (target, report)) in card.targets.iter().enumerate() {
-            let required = self.requires(card, index);
+            let required = requires(self.rules, card, index);
             let gated = tally.judge(index, target, required, self.doubts(index));
             targets.push(GateTarget { counts: report.counts, ..gated });
         }
@@ -77,6 +83,10 @@ impl Gate<'_> {
             reasons.push("no required target ran on a device".to_owned());
             verdict = verdict.max(Some(Verdict::Inconclusive));
         }
+        for suite in self.unplaced_suites() {
+            reasons.push(format!("the suite {suite} ran on no target"));
+            verdict = verdict.max(Some(Verdict::Inconclusive));
+        }
         notes.append(&mut tally.notes);
         GateReport {
             baseline: self.baseline.map(|baseline| baseline.card.summary.run.clone()),
@@ -89,11 +99,6 @@ impl Gate<'_> {
             changes: tally.changes,
             ..undecided(&card.summary)
         }
-    }
-
-    fn requires(&self, card: &Scorecard, target: usize) -> bool {
-        let (target, report) = &card.targets[target];
-        report.required || self.rules.require.iter().any(|wanted| wanted.covers(target))
     }
 
     /// What the target has not shown, whatever became of its failures.
@@ -139,9 +144,20 @@ impl Gate<'_> {
         missing.into_iter().map(uncovered).collect()
     }
 
+    fn unplaced_suites(&self) -> impl Iterator<Item = &String> {
+        let card = &self.run.card;
+        card.terms.needed.iter().filter(|&suite| {
+            let nowhere =
+                Place { suite: suite.clone(), variant: None, target: "any".into(), pool: None };
+            let accepts = |it: &CasePattern| it.applies_to(&nowhere) && it.matches(SUITE_CASE);
+            !card.sheets.iter().any(|sheet| sheet.place.suite == *suite)
+                && !self.rules.accept_missing.iter().any(accepts)
+        })
+    }
+
     fn notes(&self) -> Vec<String> {
         let card = &self.run.card;
-        let mut notes = Vec::new();
+        let mut notes = card.notes.clone();
         match self.baseline.map(|baseline| &baseline.card) {
             None => notes.push("there is no baseline, so every failure is new".to_owned()),
             Some(other) if other.summary.job != card.summary.job || other.set != card.set => {
@@ -163,8 +179,11 @@ impl Tally<'_> {
         index: usize,
         target: &Target,
         required: bool,
-        doubts: Vec<String>,
+        mut doubts: Vec<String>,
     ) -> GateTarget {
+        if self.unaccepted.contains(&index) {
+            doubts.push("it fails as in the baseline, which did not require it".to_owned());
+        }
         let changes = self.by_target.iter().filter(|((its, _), _)| *its == index);
         let changes = changes.map(|(&(_, change), &cases)| (change, cases));
         let grave = changes.filter(|(change, _)| change.verdict() != Verdict::Passed);

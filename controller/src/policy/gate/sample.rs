@@ -11,6 +11,9 @@ use crate::policy::event::TaskIndex;
 use crate::policy::plan::TaskPlan;
 use crate::policy::{Farm, Listed, Plan};
 
+/// Follows the job's name, to keep such runs out of its record.
+pub const SAMPLE_SUFFIX: &str = " (timed again)";
+
 /// Makes a task run this listing, in place of the one that its agent finds, and on one device.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
@@ -32,9 +35,9 @@ impl Plan {
         self.samples.get(task).is_none_or(|sample| sample.device == *device)
     }
 
-    /// The same job and builds, with only these tasks. Its own name keeps it out of the job's record.
+    /// The same job and builds, with only these tasks.
     fn sampled(&self, samples: Vec<(TaskIndex, Pool, Sample)>) -> Plan {
-        let name = format!("{} (timed again)", self.name);
+        let name = format!("{}{SAMPLE_SUFFIX}", self.name);
         let (targets, tasks, notes) = (Vec::new(), Vec::new(), Vec::new());
         let mut plan = Plan { name, targets, tasks, notes, ..self.clone() };
         for (task, pool, sample) in samples {

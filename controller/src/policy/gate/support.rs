@@ -11,6 +11,7 @@ use gfxfarm_jobs::wire::{GateTarget, SupportRow};
 
 use crate::policy::Scorecard;
 use crate::policy::scorecard::Sheet;
+use crate::policy::terms::Named;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Level {
@@ -43,13 +44,25 @@ pub fn support_matrix(
             rows.insert(key, Evidence { build: report.build, level, reason });
         }
     }
-    for named in &card.terms.named {
-        for (arch, &has_code) in &named.has_code {
-            let os = named.target.os;
-            if !rows.keys().any(|(known, its)| known == arch && (os.is_none() || os == *its)) {
-                let (level, reason) = untested(named.build, has_code, "nothing passed on one");
-                rows.insert((arch.clone(), os), Evidence { build: named.build, level, reason });
-            }
+    let mut add_absent = |arch: &str, os: Option<Os>, build, (level, reason)| {
+        if !rows.keys().any(|(known, its)| known == arch && (os.is_none() || os == *its)) {
+            rows.insert((arch.to_owned(), os), Evidence { build, level, reason });
+        }
+    };
+    for Named { target, build, has_code, .. } in &card.terms.named {
+        for (arch, &has_code) in has_code {
+            add_absent(
+                arch,
+                target.os,
+                *build,
+                untested(*build, has_code, "nothing passed on one"),
+            );
+        }
+    }
+    for Target { arch, os, .. } in &rules.require {
+        if let Some(arch) = arch.as_ref().filter(|arch| !arch.is_family()) {
+            let reason = "the gate requires it, and the run had no work for it".to_owned();
+            add_absent(arch.as_str(), *os, None, (Level::Nothing, Some(reason)));
         }
     }
     let row = |((arch, os), Evidence { build, level, reason })| SupportRow {
@@ -117,7 +130,9 @@ fn untested(build: Option<Digest>, has_code: Option<bool>, why: &str) -> (Level,
     let (level, reason) = match (build, has_code) {
         (None, _) => (Level::Nothing, "the run had no build for it".to_owned()),
         (_, Some(false)) => (Level::Nothing, "the build lacks device code for it".to_owned()),
-        (_, None) => (Level::Nothing, format!("{why}, and the build was not scanned for its code")),
+        (_, None) => {
+            (Level::Nothing, format!("{why}, and no scan has found its code in the build"))
+        }
         (_, Some(true)) => (Level::BuildPassing, why.to_owned()),
     };
     (level, Some(reason))

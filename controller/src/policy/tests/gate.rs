@@ -80,6 +80,37 @@ fn a_known_issue_holds_through_its_last_day_and_then_no_baseline_excuses_it() {
 }
 
 #[test]
+fn a_failure_that_nobody_had_to_accept_is_no_precedent() {
+    let failing = |settings: &str| night(settings, &[Act::Pass, Act::Wrong]);
+    let issue =
+        "gate: {known_issues: [{case: c1, link: 'https://example.com', expires: 2030-01-01}]}";
+    assert_eq!(outline(&decide(&failing(""), Some(&failing(issue)))), "failed: c1 NewFailure");
+
+    let optional = "targets: [{arch: gfx1100, required: false}]";
+    let before = failing(optional);
+    let still_optional = decide(&before, Some(&before));
+    assert_eq!(outline(&still_optional), "inconclusive: c1 OldFailure");
+    assert!(!still_optional.support[0].release_ready);
+    let required = failing(&format!("{optional}\ngate: {{require: [gfx1100]}}"));
+    assert_eq!(outline(&decide(&required, Some(&before))), "failed: c1 NewFailure");
+    assert_eq!(outline(&decide(&required, Some(&required))), "passed: c1 OldFailure");
+}
+
+#[test]
+fn a_suite_that_found_no_target_is_missing_until_the_job_accepts_that() {
+    let decision = |gate: &str| {
+        let suite = "kind: command, cases: {c: [c]}";
+        let suites = format!("[{{name: s, {suite}}}, {{name: t, targets: [gfx1101], {suite}}}]");
+        let job = format!("targets: [gfx110X]\ngate: {gate}\nsuites: {suites}");
+        decide(&results(World::new(1, |_| Act::Pass).with_hosts(1), &job), None)
+    };
+    assert_eq!(decision("{}").reasons, ["the suite t ran on no target"]);
+    let accepted = decision("{accept_missing: [{case: (suite), suite: t}]}");
+    assert_eq!(accepted.verdict, Some(Verdict::Passed));
+    assert_says(accepted.notes, "the suite t applies to none of the run's targets");
+}
+
+#[test]
 fn neither_baseline_nor_known_issue_passes_work_that_did_not_run() {
     let all =
         "gate: {known_issues: [{case: '*', link: 'https://example.com', expires: 2030-01-01}]}";
@@ -103,6 +134,8 @@ fn a_required_gpu_needs_its_own_hardware_to_have_spoken() {
     assert_eq!(reasons(&results(world, unserved)), ["gfx1151: nothing ran on such a device"]);
     let family = night("targets: [gfx110X]\ngate: {require: [gfx1101]}", &[Act::Pass]);
     assert_eq!(reasons(&family), ["gfx1101: nothing ran on such a device"]);
+    let rows = decide(&night("gate: {require: [gfx1201]}", &[Act::Pass]), None).support;
+    assert_eq!((rows[1].arch.as_str(), rows[1].build_passing), ("gfx1201", false));
 
     let (mut drill, mut hearsay) = (night("", &[Act::Pass]), night("", &[Act::Pass]));
     drill.card.drill = true;

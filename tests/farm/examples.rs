@@ -49,6 +49,18 @@ fn the_drill_retries_its_hang_and_its_crash_elsewhere_and_nothing_else_runs_twic
 }
 
 #[test]
+#[ignore = "needs MIOpen's command lists in ../shared"]
+fn resnet_50_passes_on_the_cpu_at_batch_1() {
+    let lab = Lab::new();
+    let cases = repository("../shared/data/miopen/driver_commands/Resnet50_v1.5_FP16_BS128.txt");
+    std::fs::copy(cases, lab.path("cases.txt")).unwrap();
+    let suite = "{name: net, kind: conv, runner: builtin, cases: cases.txt, batch: 1}";
+    lab.write("job.yaml", format!("name: resnet\nsuites: [{suite}]"));
+    let counts = lab.run("--cpu-agents 2").expect(Verdict::Passed).counts;
+    assert_eq!((counts.passed, counts.total), (59, 59));
+}
+
+#[test]
 fn a_wrong_element_is_caught() {
     let lab = Lab::new();
     lab.write("cases.txt", "conv -n 2 -c 4 -H 8 -W 8 -k 4\n");

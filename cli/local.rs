@@ -9,7 +9,7 @@ use gfxfarm_agent::client::Client;
 use gfxfarm_agent::{Agent, DeviceOptions};
 use gfxfarm_controller::Controller;
 use gfxfarm_jobs::id::{AgentName, RunId};
-use gfxfarm_jobs::wire::{DeviceState, DeviceSummary, Role};
+use gfxfarm_jobs::wire::{DeviceState, DeviceSummary, Role, RunSummary};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -51,7 +51,9 @@ impl LocalFarm {
     /// For running work, in a temporary directory if no `state` is given.
     pub async fn open(state: Option<&Path>) -> Result<LocalFarm> {
         if let Some(state) = state {
-            return LocalFarm::start(state, true).await;
+            let local = LocalFarm::start(state, true).await?;
+            local.cancel_orphans().await?;
+            return Ok(local);
         }
         let temporary = TempDir::with_prefix("gfxfarm-")?;
         let mut local = LocalFarm::start(temporary.path(), true).await?;
@@ -84,6 +86,16 @@ impl LocalFarm {
         };
         local.controller.spawn(|stop| controller.serve(stop));
         Ok(local)
+    }
+
+    /// A run whose command was killed would take over the agents of this one.
+    async fn cancel_orphans(&self) -> Result<()> {
+        let runs: Vec<RunSummary> = self.farm.client.get("/v1/runs").await?;
+        for RunSummary { run, .. } in runs.iter().filter(|run| run.verdict.is_none()) {
+            note(format_args!("Run {run} was left open; cancelling it"));
+            self.farm.cancel(run).await?;
+        }
+        Ok(())
     }
 
     pub fn farm(&self) -> &Farm {

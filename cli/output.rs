@@ -79,6 +79,9 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [Stri
     lines.collect::<Vec<_>>().join("\n")
 }
 
+/// `inspect --json a.tgz b.tgz` is an easy slip, and must not cost a build, a job or a database.
+const INPUTS: [&str; 9] = ["yaml", "yml", "tar", "tgz", "gz", "xz", "zst", "bz2", "db"];
+
 /// An open destination of a report, where `-` is standard output.
 pub struct Destination {
     path: PathBuf,
@@ -89,6 +92,11 @@ impl Destination {
     pub fn open(path: &Path) -> Result<Destination> {
         let writer: Box<dyn Write> = if is_dash(path) {
             Box::new(io::stdout())
+        } else if path.exists() && INPUTS.iter().any(|kind| path.extension() == Some(kind.as_ref()))
+        {
+            return Err(Failure::reading(path)(
+                "looks like an input, so no report will overwrite it",
+            ));
         } else {
             Box::new(File::create(path).map_err(Failure::reading(path))?)
         };

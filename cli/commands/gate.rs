@@ -38,10 +38,10 @@ pub struct Gate {
 
 impl Gate {
     pub async fn run(self) -> Result {
+        let (answer, stop) = (self.answer.open()?, interrupt::token()?);
         let policy = self.policy.clone().map(|job| JobArgs::from(job).load()).transpose()?;
         let request =
             GateRequest { baseline: self.baseline.clone(), rules: policy.map(|it| it.job.gate) };
-        let (answer, stop) = (self.answer.open()?, interrupt::token()?);
         let report = match &self.connection.state {
             None => {
                 let farm = self.connection.service.connect()?;

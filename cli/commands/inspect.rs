@@ -42,7 +42,8 @@ impl Inspect {
             inspection.check_job(&loaded.job, &build.path)?;
         }
         self.json.answer(&inspection, inspection.to_string().trim_end())?;
-        let is_unfit = !self.targets.is_empty() && inspection.targets.iter().any(cannot_run);
+        let is_unfit = !self.targets.is_empty()
+            && (inspection.targets.is_empty() || inspection.targets.iter().any(cannot_run));
         Ok(if is_unfit || !inspection.damaged.is_empty() { Exit::Failed } else { Exit::Success })
     }
 }

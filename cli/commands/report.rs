@@ -22,8 +22,8 @@ pub struct Report {
 
 impl Report {
     pub async fn run(self) -> Result {
+        let reports = self.reports.open(Stream::Out)?;
         let report = async |farm: &Farm| {
-            let reports = self.reports.open(Stream::Out)?;
             if self.wait {
                 watch::until_ended(farm, &self.run).await?;
             }

@@ -25,16 +25,16 @@ pub struct Retry {
 impl Retry {
     pub async fn run(mut self) -> Result {
         let Some(state) = &self.connection.state else {
+            let reports = self.waiting.open()?;
             let farm = self.connection.service.connect()?;
-            return self.waiting.start(&farm, farm.retry(&self.run)).await;
+            return self.waiting.start(&farm, reports, farm.retry(&self.run)).await;
         };
-        let stop = interrupt::token()?;
+        let (reports, stop) = (self.waiting.reports.open(Stream::Out)?, interrupt::token()?);
         let local = LocalFarm::open(Some(local::existing(state)?)).await?;
         let work = async |local: &mut LocalFarm| {
             if is_cpu_only(&local.farm().report(&self.run).await?) {
                 self.fleet.cpu_agents.get_or_insert(std::num::NonZeroU8::MIN);
             }
-            let reports = self.waiting.reports.open(Stream::Out)?;
             let submit = async |farm: &Farm| farm.retry(&self.run).await;
             local.conduct(&self.fleet, false, reports, &stop, submit).await
         };

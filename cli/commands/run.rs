@@ -24,8 +24,8 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self) -> Result {
-        let parcel = self.job.load()?.into_parcel()?;
         let reports = self.reports.open(Stream::Out)?;
+        let parcel = self.job.load()?.into_parcel()?;
         let needs_gpu = parcel.loaded.job.names_a_gpu();
         let stop = interrupt::token()?;
         let local = LocalFarm::open(self.state.as_deref()).await?;

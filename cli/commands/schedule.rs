@@ -100,9 +100,10 @@ impl Schedule {
                     .await?;
             }
             Schedule::RunNow { name, waiting, service } => {
+                let reports = waiting.open()?;
                 let (farm, path) = (service.connect()?, format!("/v1/schedules/{name}/run-now"));
                 let submit = async { Ok(farm.client.post::<RunSummary>(&path, &()).await?.run) };
-                return waiting.start(&farm, submit).await;
+                return waiting.start(&farm, reports, submit).await;
             }
         }
         Ok(Exit::Success)

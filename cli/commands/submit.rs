@@ -6,7 +6,7 @@ use crate::exit::{Exit, Failure, Result};
 use crate::farm::Farm;
 use crate::job::JobArgs;
 use crate::output::{Stream, note, say};
-use crate::report::ReportFlags;
+use crate::report::{ReportFlags, Reports};
 use crate::signing::SigningService;
 use crate::{interrupt, watch};
 
@@ -22,9 +22,10 @@ pub struct Submit {
 
 impl Submit {
     pub async fn run(self) -> Result {
+        let reports = self.waiting.open()?;
         let parcel = self.job.load()?.into_parcel()?;
         let farm = self.service.connect()?;
-        self.waiting.start(&farm, parcel.submit(&farm)).await
+        self.waiting.start(&farm, reports, parcel.submit(&farm)).await
     }
 }
 
@@ -39,12 +40,20 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    /// Standard output gets the run's id and nothing else.
-    pub async fn start(&self, farm: &Farm, submit: impl Future<Output = Result<RunId>>) -> Result {
+    pub fn open(&self) -> Result<Reports> {
         if !self.wait && self.reports.names_a_file() {
             return Err(Failure::input("--json, --junit and --html need --wait"));
         }
-        let reports = self.reports.open(Stream::Err)?;
+        self.reports.open(Stream::Err)
+    }
+
+    /// Standard output gets the run's id and nothing else.
+    pub async fn start(
+        &self,
+        farm: &Farm,
+        reports: Reports,
+        submit: impl Future<Output = Result<RunId>>,
+    ) -> Result {
         let stop = interrupt::token()?;
         let run = interrupt::until(&stop, submit).await?;
         if !self.reports.takes_stdout() {

@@ -1,7 +1,7 @@
 //! `gfxfarm triage`: the fault that a log shows.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use gfxfarm_jobs::fault::{Signatures, triage};
@@ -33,7 +33,7 @@ impl Triage {
         let path = self.log.unwrap_or("-".into());
         let found = match is_dash(&path) {
             true => triage(&signatures, io::stdin().lock()),
-            false => File::open(&path).and_then(|log| triage(&signatures, BufReader::new(log))),
+            false => File::open(&path).and_then(|log| triage(&signatures, log)),
         };
         let found = found.map_err(Failure::reading(&path))?;
         let mut text = found.fault.to_string();

@@ -58,7 +58,7 @@ impl ReportFlags {
         self.paths().any(|path| is_dash(path))
     }
 
-    /// Done before the run, so that a bad path costs no work and no older report is left to be
+    /// Done first, so that a bad path costs no work and no older report is left to be
     /// taken for this one.
     pub fn open(&self, summary: Stream) -> Result<Reports> {
         if BTreeSet::from_iter(self.paths()).len() < self.paths().count() {

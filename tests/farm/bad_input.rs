@@ -66,6 +66,7 @@ fn wrong_flags_are_refused_before_anything_runs() {
         ("--cpu-agents 0", "--cpu-agents"),
         ("--json - --junit -", "the same place"),
         ("--json absent/report.json", "absent/report.json"),
+        ("--json job.yaml", "job.yaml: looks like an input"),
         ("--build absent.tar.gz", "absent.tar.gz"),
         ("--build ''", "empty"),
         ("--build job.yaml#sha256=abc", "64 hexadecimal digits"),
@@ -87,6 +88,16 @@ fn a_job_that_uses_a_build_needs_one_and_a_build_that_no_target_would_test_is_re
 
     lab.job("targets: [{arch: cpu, build: own}]", &[("good", "true")]);
     assert_has(refusal(&lab, "run job.yaml --build ."), "would go untested");
+}
+
+#[test]
+fn no_mistake_leaves_an_older_report_standing() {
+    let lab = Lab::new();
+    for command in ["run absent.yaml", "submit absent.yaml --wait", "report r --state absent"] {
+        lab.write("junit.xml", "<testsuites/>");
+        refusal(&lab, &format!("{command} --junit junit.xml"));
+        assert_eq!(lab.read("junit.xml"), "", "{command}");
+    }
 }
 
 #[test]

@@ -106,6 +106,23 @@ fn a_lone_device_that_begins_to_miscalculate_does_not_fail_the_build() {
 }
 
 #[test]
+fn a_case_that_skips_because_its_gpu_has_gone_is_tried_elsewhere() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "");
+    farm.gpu_agents(Gpu::GFX1100, &["a", "b"]);
+    let program = r#"case $* in *list_tests*) printf 'Gpu.\n  Works\n'; exit;; esac
+        echo '[ RUN      ] Gpu.Works'; result='       OK '
+        if [ $GFXFARM_ATTEMPT = 1 ]; then
+            printf 't.cc:1: Skipped\nno ROCm-capable device is detected\n'; result='  SKIPPED '
+        fi
+        echo "[$result] Gpu.Works (0 ms)"; echo '[==========] 1 test from 1 test suite ran.'"#;
+    lab.script("tests", program);
+    lab.write("job.yaml", "name: test\nsuites: [{name: s, kind: gtest, program: ./tests}]");
+    let results = farm.run("").expect(Verdict::Passed);
+    assert_eq!(results.case("Gpu.Works", Status::Flaky).attempts[0].fault, Some(Fault::NoDevice));
+}
+
+#[test]
 fn a_device_that_passes_its_probe_but_gets_answers_wrong_is_an_outlier() {
     let lab = Lab::new();
     let mut farm = Farm::start(&lab, "");

@@ -1,6 +1,7 @@
 //! Programs that hang, hide, flood or are interrupted.
 
 use gfxfarm_jobs::report::{RunState, Status, Verdict};
+use gfxfarm_jobs::wire::RunSummary;
 use nix::sys::signal::Signal;
 
 use crate::harness::{AWAIT_GO, HANG, Lab, Process, assert_has, eventually, is_alive, outcomes};
@@ -50,6 +51,20 @@ fn an_interrupt_cancels_reports_and_leaves_nothing_behind() {
         assert!(!is_alive(&lab.read("pid")));
         assert_eq!(lab.path("tmp").read_dir().unwrap().count(), 0);
     }
+}
+
+#[test]
+fn a_run_that_was_killed_does_not_carry_on_inside_the_next() {
+    let lab = Lab::new();
+    lab.job("", &[("stuck", HANG)]);
+    let killed = lab.spawn("run job.yaml --cpu-agents 1 --state state");
+    eventually("the case has begun", || lab.starts("stuck") == 1);
+    killed.end_with(Signal::SIGKILL);
+
+    lab.job("", &[("quick", "true")]);
+    lab.run("--cpu-agents 1 --state state").expect(Verdict::Passed);
+    let runs: Vec<RunSummary> = lab.gfxfarm("status --state state --json -").expect(0).json();
+    assert_eq!((runs[1].state, lab.starts("stuck")), (RunState::Cancelled, 1));
 }
 
 #[test]

@@ -16,6 +16,21 @@ fn triage_names_the_fault_in_a_file_or_on_standard_input() {
 }
 
 #[test]
+fn triage_reads_a_compressed_log() {
+    let lab = Lab::new();
+    lab.write("kern.log.1.zst", zstd::encode_all(LOG.as_bytes(), 0).unwrap());
+    assert!(lab.gfxfarm("triage kern.log.1.zst").expect(0).stdout.starts_with("gpu_hang\n"));
+}
+
+#[test]
+fn a_build_with_no_gpu_code_is_unfit_for_a_job_that_names_no_target() {
+    let lab = Lab::new();
+    lab.job("", &[("tool", "true")]);
+    lab.write("build/README", "");
+    assert_has(lab.gfxfarm("inspect build --job job.yaml").expect(1).stdout, "No GPU code");
+}
+
+#[test]
 fn triage_does_not_overwrite_a_log_that_was_named_after_json() {
     let lab = Lab::new();
     lab.write("dmesg.txt", LOG);

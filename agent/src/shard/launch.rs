@@ -12,6 +12,7 @@ use gfxfarm_jobs::wire::ProcessLog;
 use super::incident::Incident;
 use super::supervisor::{Roster, Supervisor};
 use super::{Halt, Setback, Shard};
+use crate::host::Station;
 use crate::platform::ProcessTree;
 use crate::process::{Ending, Excerpt, Lines, Spec, Step, TICK};
 use crate::{disk, environment};
@@ -259,8 +260,18 @@ impl Run<'_, '_> {
         Some(complaint)
     }
 
+    /// A suite that skips for want of the GPU that it was given would otherwise look green.
+    fn has_lost_its_gpu(&self, skip: &Details) -> bool {
+        let Station { device, host, .. } = self.shard.station;
+        let says_so = |why| host.signatures().classify(why) == Some(Fault::NoDevice);
+        device.is_gpu() && skip.reason.as_deref().is_some_and(says_so)
+    }
+
     /// Records how a case ended, unless that needs the device checked first.
     fn settle(&mut self, mut incident: Incident) {
+        if incident.outcome == Outcome::Skipped && self.has_lost_its_gpu(&incident.details) {
+            (incident.outcome, incident.details.fault) = (Outcome::Failed, Some(Fault::NoDevice));
+        }
         if !incident.outcome.is_failure() {
             self.shard.record(incident);
         } else if disk::is_full(&self.shard.work) {

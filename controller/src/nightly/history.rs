@@ -39,7 +39,7 @@ impl App {
 
     pub(super) async fn results(&self, id: &RunId) -> Result<Results> {
         let card = self.scorecard(id).await?;
-        let listings = card.sheets.iter().filter_map(|sheet| sheet.listing).collect();
+        let listings = card.listings().collect();
         let (listings, scores) = (self.listings(listings).await?, self.store.scores(&card).await?);
         Ok(Results { card, scores, listings })
     }

@@ -30,6 +30,8 @@ struct Reluctance {
     failed_on_host: bool,
     failed_on_device: bool,
     would_prove_nothing: bool,
+    /// Two hosts that pass nothing must not fail a case between them.
+    has_only_failed: bool,
     /// No audit would find the cases that a listing leaves out.
     would_list_as_volunteer: bool,
 }
@@ -119,6 +121,7 @@ impl Dispatcher<'_> {
             failed_on_host: rerun.failed_on.iter().any(|failed| failed.agent == device.agent),
             failed_on_device: rerun.failed_on.contains(device),
             would_prove_nothing: self.would_prove_nothing(rerun, device),
+            has_only_failed: !rerun.failed_on.is_empty() && self.run.ledger.has_only_failed(device),
         }
     }
 

@@ -64,6 +64,7 @@ pub struct DeviceRecord {
     pub passes: u64,
     /// `None` until it has passed something.
     failed_since_pass: Option<BTreeSet<(TaskIndex, Subject)>>,
+    has_failed: bool,
     pub excused: bool,
 }
 
@@ -94,6 +95,7 @@ impl Ledger {
             pool: grant.profile.pool.clone(),
             passes: 0,
             failed_since_pass: None,
+            has_failed: false,
             excused: false,
         });
         self.shards.push(Shard {
@@ -133,6 +135,7 @@ impl Ledger {
         shard.latest = Some((subject, failed));
         let mut steady = false;
         if let Some(record) = self.devices.get_mut(&shard.grant.device) {
+            record.has_failed |= failed;
             if let Some(since) = &mut record.failed_since_pass {
                 steady = since.iter().filter(|&&other| other != this).count() < STEADY_WITHIN;
                 if failed && since.len() <= STEADY_WITHIN {
@@ -173,6 +176,18 @@ impl Ledger {
     pub fn is_steady(&self, device: &DeviceName) -> bool {
         let since_pass = self.devices.get(device).and_then(|it| it.failed_since_pass.as_ref());
         since_pass.is_some_and(|failed| failed.len() < STEADY_WITHIN)
+    }
+
+    pub fn has_only_failed(&self, device: &DeviceName) -> bool {
+        self.devices.get(device).is_some_and(|it| it.has_failed && it.failed_since_pass.is_none())
+    }
+
+    /// Each device whose failures were set aside, and why.
+    pub fn excuses(&self) -> BTreeMap<&DeviceName, &str> {
+        self.shards
+            .iter()
+            .filter_map(|it| Some((&it.grant.device, it.excuse.as_deref()?)))
+            .collect()
     }
 
     pub fn health(&self, pool: &Pool) -> PoolHealth {

@@ -19,6 +19,8 @@ use super::event::TaskIndex;
 use super::fleet::Profile;
 use super::gate::Sample;
 
+const NO_TARGET: &str = "there was no target: the job names none, and the farm has no device";
+
 pub struct Build {
     pub tree: Tree,
     pub inventory: Option<Inventory>,
@@ -43,9 +45,9 @@ pub struct Plan {
     pub targets: Vec<TargetPlan>,
     /// Each comes after those that it needs.
     pub tasks: Vec<TaskPlan>,
-    /// The job is for whatever the farm has, and it has nothing.
-    pub lacks_targets: bool,
-    /// What the job names and this run leaves out.
+    /// Required work that no task stands for, which keeps the run from passing.
+    pub gaps: Vec<String>,
+    /// What else the job names and this run leaves out.
     pub notes: Vec<String>,
     pub terms: Terms,
     /// One for each task, in a run that only times cases again.
@@ -103,7 +105,7 @@ impl Plan {
             deadline: job.timeouts.run,
             targets: Vec::new(),
             tasks: Vec::new(),
-            lacks_targets: false,
+            gaps: Vec::new(),
             notes: Vec::new(),
             terms: Terms::new(job, builds),
             samples: Vec::new(),
@@ -114,14 +116,26 @@ impl Plan {
             for variant in outline.variants() {
                 planner.add_tasks(&mut plan, outline, variant, &targets)?;
             }
-            if !plan.tasks.iter().any(|task| task.choice.suite == outline.name) {
-                plan.notes.push(format!(
-                    "the suite {} applies to none of the run's targets",
-                    outline.name
-                ));
-            }
+        }
+        if plan.gaps.is_empty() {
+            plan.find_gaps(job);
         }
         Ok(plan)
+    }
+
+    fn find_gaps(&mut self, job: &Job) {
+        for Outline { name, .. } in &job.suites {
+            if !self.tasks.iter().any(|task| task.choice.suite == *name) {
+                let is_needed = self.terms.needed.contains(name);
+                let list = if is_needed { &mut self.gaps } else { &mut self.notes };
+                list.push(format!("the suite {name} applies to none of the run's targets"));
+            }
+        }
+        for entry in job.targets.iter().filter(|entry| entry.required) {
+            if !job.suites.iter().any(|suite| suite.applies_to(&entry.target)) {
+                self.gaps.push(format!("no suite applies to the target {}", entry.target));
+            }
+        }
     }
 
     pub fn admits(&self, task: TaskIndex, device: &Profile) -> bool {
@@ -267,7 +281,9 @@ impl Planner<'_> {
                     }
                     continue;
                 }
-                plan.lacks_targets |= targets.is_empty();
+                if targets.is_empty() {
+                    plan.gaps = vec![NO_TARGET.to_owned()];
+                }
                 for target in
                     targets.iter().filter(|it| it.entry == index && outline.applies_to(&it.devices))
                 {

@@ -60,6 +60,8 @@ impl Run {
     pub fn report(&self, listings: &Listings, precedents: &[PoolRecord], now: Time) -> Report {
         let (summary, targets) = (self.summary(), self.target_reports(precedents));
         let mut reasons = if self.ending.is_some() { self.verdict(&targets).1 } else { Vec::new() };
+        let excuses = self.ledger.excuses().into_iter();
+        reasons.extend(excuses.map(|(device, why)| format!("{device}: {why}")));
         reasons.extend(self.plan.notes.iter().cloned());
         Report {
             version: report::VERSION,

@@ -130,6 +130,10 @@ impl Scorecard {
         Some((&self.device(score)?.1, score.timing()?))
     }
 
+    pub fn listings(&self) -> impl Iterator<Item = Digest> {
+        self.sheets.iter().filter_map(|sheet| sheet.listing)
+    }
+
     pub fn sheets_of(&self, target: usize) -> impl Iterator<Item = &Sheet> + Clone {
         self.sheets.iter().filter(move |sheet| sheet.target == target)
     }

@@ -125,11 +125,8 @@ impl Run {
         let required = targets.iter().filter(|target| target.required);
         let mut verdict =
             required.map(|target| target.verdict.unwrap_or(Verdict::Inconclusive)).max();
-        let mut reasons = Vec::new();
-        if self.plan.lacks_targets {
-            reasons.push(
-                "there was no target: the job names none, and the farm has no device".to_owned(),
-            );
+        let mut reasons = self.plan.gaps.clone();
+        if !reasons.is_empty() {
             verdict = verdict.max(Some(Verdict::Inconclusive));
         } else if verdict.is_none() {
             reasons.push("there was no required target".to_owned());

@@ -72,9 +72,16 @@ impl App {
     }
 
     async fn search(&self, id: &RunId, name: String) -> Result<Vec<CaseReport>> {
-        let listings =
-            self.listings(self.look_at(id, |run| run.listings().collect()).await?).await?;
-        let places = Arc::new(off_thread(move || Whereabouts::of(name, &listings)).await?);
+        let find = async {
+            let wanted = match self.if_open(id, |run, _| run.listings().collect()).await? {
+                Some(wanted) => wanted,
+                None => self.scorecard(id).await?.listings().collect(),
+            };
+            let listings = self.listings(wanted).await?;
+            off_thread(move || Arc::new(Whereabouts::of(name, &listings))).await
+        };
+        // An ended run is replayed meanwhile.
+        let (places, ()) = tokio::try_join!(find, self.look_at(id, |_| ()))?;
         self.look_at(id, move |run| run.cases_at(&places)).await
     }
 

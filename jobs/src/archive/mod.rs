@@ -12,6 +12,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::pack::pack;
+pub(crate) use self::stream::decompress;
 pub use self::unpack::unpack;
 
 /// What may still be unpacked. One value serves all the archives of a build.

@@ -7,7 +7,7 @@ use std::io::{self, BufReader, Read};
 const MAX_WINDOW_LOG: u32 = 27;
 
 /// Picks the decoder by the first bytes, since a blob has no name.
-pub(super) fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+pub(crate) fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut magic = Vec::new();
     source.by_ref().take(6).read_to_end(&mut magic)?;
     let source = BufReader::with_capacity(1 << 16, io::Cursor::new(magic.clone()).chain(source));

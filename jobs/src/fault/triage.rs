@@ -1,10 +1,11 @@
 //! Labels a whole log, of any size, as it streams past.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use serde::Serialize;
 
 use super::{Fault, Signatures};
+use crate::archive::decompress;
 
 /// A longer line is read in pieces of this size.
 const PIECE_BYTES: usize = 4096;
@@ -29,7 +30,9 @@ pub struct Evidence {
     pub text: String,
 }
 
-pub fn triage(signatures: &Signatures, mut log: impl BufRead) -> io::Result<Triage> {
+pub fn triage(signatures: &Signatures, log: impl Read) -> io::Result<Triage> {
+    // Rotated logs are compressed, and would look benign.
+    let mut log = BufReader::new(decompress(log)?);
     let mut evidence: Vec<Evidence> = Vec::new();
     let mut piece = Vec::new();
     let mut line = 1;

@@ -35,6 +35,7 @@ fn every_way_to_write_a_convolution_gives_the_same_case() {
          --pad_w 1 --forw 1 --conv_stride_d 0"
             .to_owned(),
         key(1),
+        format!("[\n  \"{}\",\n]", key(1)),
         find_rows(&[(1, "Gemm")]),
     ] {
         assert_eq!(list(&text, ""), Ok(Listing { names: vec![key(1)], skipped: vec![] }), "{text}");

@@ -38,8 +38,8 @@ impl Plan {
     /// The same job and builds, with only these tasks.
     fn sampled(&self, samples: Vec<(TaskIndex, Pool, Sample)>) -> Plan {
         let name = format!("{}{SAMPLE_SUFFIX}", self.name);
-        let (targets, tasks, notes) = (Vec::new(), Vec::new(), Vec::new());
-        let mut plan = Plan { name, targets, tasks, notes, ..self.clone() };
+        let (targets, tasks, gaps, notes) = Default::default();
+        let mut plan = Plan { name, targets, tasks, gaps, notes, ..self.clone() };
         for (task, pool, sample) in samples {
             let target = plan.position_of(self.target_of(task));
             let task = self.tasks[task].clone();

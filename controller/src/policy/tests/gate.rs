@@ -107,7 +107,7 @@ fn a_suite_that_found_no_target_is_missing_until_the_job_accepts_that() {
     assert_eq!(decision("{}").reasons, ["the suite t ran on no target"]);
     let accepted = decision("{accept_missing: [{case: (suite), suite: t}]}");
     assert_eq!(accepted.verdict, Some(Verdict::Passed));
-    assert_says(accepted.notes, "the suite t applies to none of the run's targets");
+    assert_says(accepted.notes, "the farm has no gfx1101");
 }
 
 #[test]

@@ -40,6 +40,26 @@ fn a_family_is_its_members_in_the_farm_and_an_exact_entry_overrides_it() {
 }
 
 #[test]
+fn a_suite_with_no_target_or_a_target_with_no_suite_is_missed() {
+    let job = |targets: &str, narrowed: &str| {
+        let suite = |name, on| {
+            format!("{{name: {name}, targets: [{on}], kind: command, cases: {{c: [c]}}}}")
+        };
+        let suites = [suite("s", "gfx1100"), suite("t", narrowed)].join(", ");
+        mixed_farm().run(&format!("targets: [{targets}]\nsuites: [{suites}]"))
+    };
+    for (report, reason) in [
+        (job("gfx110X", "gfx1103"), "the suite t applies to none of the run's targets"),
+        (job("gfx1100, gfx1151", "gfx1100"), "no suite applies to the target gfx1151"),
+    ] {
+        assert_eq!(report.verdict, Some(Verdict::Inconclusive));
+        assert_says(&report.reasons, reason);
+    }
+    let optional = job("gfx1100, {arch: gfx115X, required: false}", "gfx1150");
+    assert_eq!(optional.verdict, Some(Verdict::Passed));
+}
+
+#[test]
 fn a_target_with_no_device_says_so_waits_and_is_missed() {
     for (required, verdict) in [(true, Verdict::Inconclusive), (false, Verdict::Passed)] {
         let mut world = mixed_farm();

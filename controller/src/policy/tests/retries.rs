@@ -63,6 +63,16 @@ fn one_pass_does_not_clear_a_wrong_result() {
 }
 
 #[test]
+fn two_hosts_that_pass_nothing_do_not_fail_a_case_between_them() {
+    let behaviour = |call: &Call| {
+        Act::Wrong.when(matches!(call.step, Step::Case(_)) && ["h0", "h1"].contains(&&*call.host))
+    };
+    let report = World::new(40, behaviour).with_hosts(4).run(ONE_SUITE);
+    assert_eq!((report.verdict, report.counts.failed), (Some(Verdict::Passed), 0));
+    assert_says(&report.reasons, "h0/0: the device was quarantined");
+}
+
+#[test]
 fn a_skip_never_clears_a_failure() {
     let behaviour =
         |call: &Call| if call.attempt == 1 { Act::Crash } else { Act::Skip }.when(call.is(0));

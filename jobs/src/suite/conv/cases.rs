@@ -113,10 +113,12 @@ fn read(path: &Path, mut visit: impl FnMut(Case)) -> Result<(), FileError> {
     // A command that a backslash has continued, and the line where it began.
     let mut unfinished: Option<(u64, String)> = None;
     Lines::open(path)?.for_each(|line, text| {
-        if is_database || resembles_key(text) {
+        // A list of keys may have been pasted from code or JSON.
+        let bare = text.trim_matches(['"', '\'', ',']);
+        if is_database || resembles_key(bare) {
             let key = match is_database || text.contains('=') {
                 true => FindRow::parse(text).map(|row| row.key),
-                false => FindKey::parse(text).map_err(Into::into),
+                false => FindKey::parse(bare).map_err(Into::into),
             };
             visit(Case::Convolution(key.map_err(|why| FileError::at(path, line, why))?));
             return Ok(());

@@ -115,5 +115,9 @@ impl Chosen {
 
 fn absence(context: &Context) -> SuiteError {
     let DeviceInfo { arch, compute_units, .. } = &context.device;
-    SuiteError(format!("there is no database for {arch} with {compute_units} CUs"))
+    SuiteError(match compute_units {
+        // Only a listing made without the device lacks the count.
+        0 => format!("the database depends on the CU count; give --target {arch}:CUS"),
+        units => format!("there is no database for {arch} with {units} CUs"),
+    })
 }

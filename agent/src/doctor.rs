@@ -61,6 +61,11 @@ pub async fn doctor(options: &DeviceOptions) -> Result<Diagnosis, Error> {
 }
 
 impl Diagnosis {
+    /// Whether something keeps a device from working, which no warning does.
+    pub fn has_problems(&self) -> bool {
+        self.checks.iter().any(|check| check.status == Status::Problem)
+    }
+
     fn check_host(&mut self, host: &Host, devices: &[Device]) {
         let overrides = env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
         for name in overrides.filter(|name| name.starts_with("HSA_OVERRIDE_GFX_VERSION")) {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use gfxfarm_agent::{Control, DeviceOptions, Error, Join, Options, settings};
+use gfxfarm_agent::{Control, DeviceOptions, Diagnosis, Error, Join, Options, settings};
 
 const COMMANDS: &str = "`gfxfarm-agent doctor` checks whether this machine is ready.\n\
                         `gfxfarm-agent join INVITATION` lends it to a farm.\n\
@@ -43,7 +43,10 @@ fn main() -> ExitCode {
     let words = || std::env::args_os().skip(1);
     let result = match words().next().as_ref().and_then(|word| word.to_str()) {
         Some("internal") => return gfxfarm_agent::internal(words().skip(1).collect()),
-        Some("doctor") => doctor(Doctor::parse_from(words()).options),
+        Some("doctor") => match doctor(Doctor::parse_from(words()).options) {
+            Ok(diagnosis) if diagnosis.has_problems() => return ExitCode::FAILURE,
+            other => other.map(drop),
+        },
         Some("join") => join(Joining::parse_from(words()).join),
         Some("status" | "pause" | "resume") => {
             Controlling::parse().control.run().map(|status| println!("{status}"))
@@ -56,9 +59,8 @@ fn main() -> ExitCode {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn doctor(options: DeviceOptions) -> Result<(), Error> {
-    print!("{}", gfxfarm_agent::doctor(&options).await?);
-    Ok(())
+async fn doctor(options: DeviceOptions) -> Result<Diagnosis, Error> {
+    gfxfarm_agent::doctor(&options).await.inspect(|diagnosis| print!("{diagnosis}"))
 }
 
 #[tokio::main(flavor = "current_thread")]

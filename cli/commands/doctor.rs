@@ -17,6 +17,6 @@ impl Doctor {
     pub async fn run(self) -> Result {
         let diagnosis = gfxfarm_agent::doctor(&self.devices).await?;
         self.json.answer(&diagnosis, &diagnosis)?;
-        Ok(Exit::Success)
+        Ok(if diagnosis.has_problems() { Exit::Failed } else { Exit::Success })
     }
 }

@@ -91,10 +91,16 @@ fn doctor_shows_the_devices_and_warns_of_an_overridden_architecture() {
     let lab = Lab::new();
     let mut doctor = lab.command(&format!("doctor {}", lab.host("a", &[Gpu::GFX1151])));
     doctor.env("HSA_OVERRIDE_GFX_VERSION", "11.0.0");
-    let said = Process::start(doctor).wait().stdout;
+    lab.write("dev/kfd", "");
+    lab.write("dev/dri/renderD128", "");
+    let said = Process::start(doctor).wait().expect(0).stdout;
     for part in ["gfx1151", "0000:03:00.0", "HSA_OVERRIDE_GFX_VERSION"] {
         assert_has(&said, part);
     }
+
+    lab.write("a.sick", "");
+    let sick = lab.gfxfarm(&format!("doctor {}", lab.host("a", &[Gpu::GFX1151]))).expect(1);
+    assert_has(sick.stdout, "problem  0000:03:00.0 probe");
 }
 
 #[test]

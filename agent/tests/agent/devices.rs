@@ -230,6 +230,7 @@ fn doctor_names_each_gap_with_its_remedy() {
         .arg(farm.path("sys"))
         .output()
         .unwrap();
+    assert_eq!(output.status.code(), Some(1));
     let text = String::from_utf8(output.stdout).unwrap();
     for words in [
         "0000:03:00.0  gfx1100  96 CUs",

@@ -123,6 +123,18 @@ fn a_file_that_cannot_be_read_is_an_error_and_not_a_finding() {
 }
 
 #[test]
+fn a_database_in_a_form_that_is_not_read_is_not_passed_over() {
+    let row = find_rows(&[(1, "Tuned")]);
+    let check_beside = |name: &str| db::check(directory(&[(FIND, &row), (name, &row)]).path());
+    for name in ["gfx120020.HIP.fdb.txt.gz", "gfx120020.HIP.fdb.txt.bz2.dvc"] {
+        assert_contains(check_beside(name).unwrap_err(), &format!("{name}: is neither plain"));
+    }
+    for name in [&format!("{FIND}.gz"), "gfx120020.HIP.fdb.txt.orig", "gfx90a.kdb.bz2.dvc"] {
+        assert_eq!(check_beside(name).unwrap().databases.len(), 1);
+    }
+}
+
+#[test]
 fn a_truncated_download_is_not_taken_for_a_shorter_database() {
     let name = format!("{FIND}.bz2");
     let pair = directory(&[(&name, &find_rows(&[(1, "Tuned")]))]);

@@ -20,6 +20,9 @@ const FORMS: [(&str, Role); 6] = [
     (".db.bz2", Role::Perf),
 ];
 
+/// Endings of a database that is packed in some other way, or has yet to be fetched.
+const UNREAD_ENDINGS: [&str; 5] = ["gz", "xz", "zst", "zip", "dvc"];
+
 #[derive(Clone, Copy)]
 enum Role {
     Find,
@@ -62,7 +65,9 @@ impl Pair {
 pub(crate) fn pairs(path: &Path) -> Result<Vec<Pair>, FileError> {
     let names = "NAME.HIP.fdb.txt and NAME.db.txt or NAME.db, each plain or with .bz2";
     if fs::metadata(path).in_file(path)?.is_dir() {
-        let mut pairs: Vec<Pair> = pairs_in(path)?.into_values().collect();
+        let pairs = pairs_in(path)?;
+        refuse_unread(path, &pairs)?;
+        let mut pairs: Vec<Pair> = pairs.into_values().collect();
         // Other programs' `.db` files are not ours, nor are MIOpen's for batch normalisation.
         pairs.retain(|pair| pair.find.is_some() || pair.name.starts_with("gfx"));
         if pairs.is_empty() {
@@ -102,6 +107,22 @@ fn pairs_in(directory: &Path) -> Result<BTreeMap<String, Pair>, FileError> {
         pair.slot(FORMS[form].1).get_or_insert(path);
     }
     Ok(pairs)
+}
+
+/// Passing over such a pair would let the others stand for the whole directory.
+fn refuse_unread(directory: &Path, pairs: &BTreeMap<String, Pair>) -> Result<(), FileError> {
+    for entry in fs::read_dir(directory).in_file(directory)? {
+        let path = entry.in_file(directory)?.path();
+        let is_unread = path.extension().is_some_and(|it| UNREAD_ENDINGS.iter().any(|e| it == *e));
+        if is_unread
+            && let Some((name, form)) = classify(&path.with_extension(""))
+            && matches!(FORMS[form].1, Role::Find)
+            && !pairs.contains_key(&name)
+        {
+            return Err(FileError::new(&path, "is neither plain nor .bz2; unpack or fetch it"));
+        }
+    }
+    Ok(())
 }
 
 /// A file's pair name and its position in [`FORMS`]. Hidden files are editors' and archivers'.

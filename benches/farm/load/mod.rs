@@ -121,31 +121,32 @@ pub fn storage(figures: &mut Figures) {
             .powf(case.wrapping_mul(case).wrapping_mul(2_654_435_761) as f32 / u32::MAX as f32);
         (usual * rand::random_range(0.9..1.1)).round() / 1e3
     }
-    let lab = Lab::new();
-    let farm = Farm::start(&lab, SQLITE);
-    let _crowd = gather(&farm, NIGHTLY);
-    let run = || {
-        let before = cpu_seconds(&farm);
-        let seconds = timed(|| await_pass(&farm, &submit(&lab, &farm, NIGHTLY), NIGHTLY)).0;
-        (seconds, cpu_seconds(&farm) - before)
-    };
-    let three_runs = || {
-        let (seconds, cpu) = (0..3).map(|_| run()).unzip();
-        (median(seconds), median(cpu))
+    let labs = [Lab::new(), Lab::new()];
+    let farms = labs.each_ref().map(|lab| Farm::start(lab, SQLITE));
+    let _crowds = farms.each_ref().map(|farm| gather(farm, NIGHTLY));
+    let (full, fresh) = ((&labs[0], &farms[0]), (&labs[1], &farms[1]));
+    let run = |(lab, farm): (&Lab, &Farm)| {
+        let seconds = timed(|| await_pass(farm, &submit(lab, farm, NIGHTLY), NIGHTLY)).0;
+        // Freezing the report must not fall into the other farm's turn.
+        sleep(Duration::from_secs(2));
+        seconds
     };
     let bytes = || {
-        let du = lab.shell("du -sk controller").expect(0).stdout;
+        let du = labs[0].shell("du -sk controller").expect(0).stdout;
         du.split_whitespace().next().unwrap().parse::<u64>().unwrap() << 10
     };
-    run();
-    let (early, early_bytes) = (three_runs(), bytes());
-    (4..STORED_RUNS).for_each(|_| _ = run());
-    let late = three_runs();
-    let each = megabytes(bytes() - early_bytes) / (STORED_RUNS - 1) as f64;
+    run(fresh);
+    run(full);
+    let first_bytes = bytes();
+    (1..STORED_RUNS).for_each(|_| _ = run(full));
+    let each = megabytes(bytes() - first_bytes) / (STORED_RUNS - 1) as f64;
     figures.at_most("a repeated run of 600000 passing cases, on disk", each, "MB", 10.0);
-    figures.show("  from submission to report, with 1 to 3 runs stored", early.0, "s");
-    figures.at_most("  with 30 to 32 stored", late.0 / early.0, "times", 1.1);
-    figures.show("  the same in the controller's CPU time", late.1 / early.1, "times");
+
+    // In turns, since a machine's speed drifts by more than the difference sought.
+    let (early, late) = (0..7).map(|_| (run(fresh), run(full))).unzip();
+    let (early, late) = (median(early), median(late));
+    figures.show("  from submission to report, with 1 to 7 runs stored", early, "s");
+    figures.at_most("  with 30 to 36 stored", late / early, "times", 1.1);
 }
 
 fn gather(farm: &Farm, script: Script) -> Crowd {

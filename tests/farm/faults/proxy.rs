@@ -130,7 +130,8 @@ async fn relay(
     let mut weather = shared.weather.subscribe();
     let is_cut = |weather: &Weather| matches!(weather, Weather::Partitioned | Weather::Deaf);
     if is_cut(&weather.borrow()) {
-        note_mishap();
+        // A closing report waits for its log's upload, so losing that loses the report.
+        shared.mishaps.fetch_add((request.1.path() != "/v1/agent/poll").into(), SeqCst);
         let _ = weather.wait_for(|weather| !is_cut(weather)).await;
         return StatusCode::BAD_GATEWAY.into_response();
     }

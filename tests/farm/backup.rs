@@ -39,8 +39,8 @@ fn back_up_a_busy_farm(lab: &Lab, database: &str) {
     lab.shell("rm -r controller old").expect(0);
 }
 
-fn assert_the_farm_carries_on(lab: &Lab, database: &str) {
-    let mut farm = Farm::start(lab, &format!("{database} --lease-time 4s"));
+fn assert_the_farm_carries_on(lab: &Lab, database: &str, clock: Vec<(&'static str, String)>) {
+    let mut farm = Farm::start_in(lab, &format!("{database} --lease-time 4s"), clock);
     let [open, ended]: [RunSummary; 2] = farm.gfxfarm("status --json -").expect(0).json();
     assert_eq!((open.state, ended.state), (RunState::Running, RunState::Finished));
     assert_eq!(farm.finish(ended.run.as_str()).expect(Verdict::Failed).counts.passed, 2);
@@ -58,7 +58,7 @@ fn a_farm_that_was_backed_up_at_work_carries_on_after_a_restore() {
     let lab = Lab::new();
     back_up_a_busy_farm(&lab, SQLITE);
     lab.gfxfarm("restore backup --state controller").expect(0);
-    assert_the_farm_carries_on(&lab, SQLITE);
+    assert_the_farm_carries_on(&lab, SQLITE, Vec::new());
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn a_backup_of_postgres_restores_into_either_database() {
     assert_has(lab.gfxfarm(&format!("restore backup {}", old.flag())).expect(2).stderr, "in use");
     for database in [&new.flag(), SQLITE] {
         lab.gfxfarm(&format!("restore backup --state controller {database}")).expect(0);
-        assert_the_farm_carries_on(&lab, database);
+        assert_the_farm_carries_on(&lab, database, Vec::new());
         lab.shell("rm -r controller new").expect(0);
     }
 }
@@ -123,7 +123,7 @@ fn stored_farms() -> Vec<String> {
 
 /// With `GFXFARM_STORE_SCHEMA` set, it first stores a farm of the latest version.
 #[test]
-#[ignore = "needs tar and gzip"]
+#[ignore = "needs tar, gzip and faketime"]
 fn a_farm_of_each_schema_version_is_upgraded_in_place() {
     if std::env::var_os("GFXFARM_STORE_SCHEMA").is_some() {
         let lab = Lab::new();
@@ -134,11 +134,15 @@ fn a_farm_of_each_schema_version_is_upgraded_in_place() {
     for stored in stored_farms() {
         let lab = Lab::new();
         lab.shell(&format!("tar -xzf '{stored}'")).expect(0);
+        // By today's date the open run is past its deadline, so go back to when it was stored.
+        let stored_at = lab.path("backup/backup.db").metadata().unwrap().modified().unwrap();
+        let age = stored_at.elapsed().unwrap_or_default().as_secs();
+        let clock = lab.false_clock(&[("FAKETIME", &format!("-{age}"))]);
         lab.shell("mv backup controller; mv controller/backup.db controller/farm.db").expect(0);
-        drop(Farm::start(&lab, SQLITE));
+        drop(Farm::start_in(&lab, SQLITE, clock.clone()));
         // The way to a token, since none is stored with it.
         lab.shell("gfxfarm backup upgraded --state controller && rm -r controller").expect(0);
         lab.gfxfarm("restore upgraded --state controller").expect(0);
-        assert_the_farm_carries_on(&lab, SQLITE);
+        assert_the_farm_carries_on(&lab, SQLITE, clock);
     }
 }

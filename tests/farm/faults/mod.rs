@@ -80,14 +80,9 @@ fn two_controllers_come_through_the_same_and_crashes_of_postgres() {
 #[ignore = "needs faketime"]
 fn an_agents_clock_counts_for_nothing() {
     let lab = Lab::new();
-    let library = lab.shell("faketime -f +0 printenv LD_PRELOAD").expect(0).stdout;
     let clock = format!("{}/{{agent}}.clock", lab.root().display());
-    let environment = [
-        ("LD_PRELOAD", library.trim()),
-        ("FAKETIME_TIMESTAMP_FILE", &clock),
-        ("FAKETIME_NO_CACHE", "1"),
-        ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
-    ];
+    let environment =
+        lab.false_clock(&[("FAKETIME_TIMESTAMP_FILE", &clock), ("FAKETIME_NO_CACHE", "1")]);
     AGENTS.iter().for_each(|agent| lab.write(&format!("{agent}.clock"), "+0"));
     endure(Rig::start(&lab, None, 1, SQLITE, &environment), &[Fault::SkewClock; 2]);
 }

@@ -20,7 +20,7 @@ pub struct Rig<'a> {
     pub postgres: Option<PostgresServer>,
     token: String,
     /// The agents', with `{agent}` for each one's name.
-    environment: &'a [(&'a str, &'a str)],
+    environment: &'a [(&'a str, String)],
 }
 
 impl<'a> Rig<'a> {
@@ -29,7 +29,7 @@ impl<'a> Rig<'a> {
         postgres: Option<PostgresServer>,
         controllers: usize,
         database: &str,
-        environment: &'a [(&'a str, &'a str)],
+        environment: &'a [(&'a str, String)],
     ) -> Rig<'a> {
         let flags = format!("{database} --lease-time {}s", LEASE.as_secs());
         let farms = Vec::from_iter((0..controllers).map(|_| Farm::start(lab, &flags)));
@@ -83,6 +83,6 @@ impl<'a> Rig<'a> {
     }
 
     fn environment_of(&self, agent: &str) -> impl Iterator<Item = (&str, String)> {
-        self.environment.iter().map(move |&(name, value)| (name, value.replace("{agent}", agent)))
+        self.environment.iter().map(move |(name, value)| (*name, value.replace("{agent}", agent)))
     }
 }

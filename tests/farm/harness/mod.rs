@@ -145,6 +145,13 @@ impl Lab {
         Process::start(command).wait()
     }
 
+    /// The environment in which a program takes its date from faketime's `settings`.
+    pub fn false_clock(&self, settings: &[(&'static str, &str)]) -> Vec<(&'static str, String)> {
+        let library = self.shell("faketime -f +0 printenv LD_PRELOAD").expect(0).stdout;
+        let preload = [("LD_PRELOAD", library.trim()), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")];
+        preload.iter().chain(settings).map(|&(name, value)| (name, value.to_owned())).collect()
+    }
+
     /// Compiles one of `tests/programs` against the system's googletest.
     pub fn googletest(&self, name: &str) {
         let source = repository(&format!("tests/programs/{name}.cpp"));

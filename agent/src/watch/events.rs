@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use gfxfarm_jobs::fault::{Fault, Signatures, is_full_reset, pci_address};
+use gfxfarm_jobs::fault::{Context, Fault, Signatures, is_full_reset, pci_address};
 
 use crate::process::quote;
 
@@ -30,21 +30,28 @@ enum Reset {
 
 impl Event {
     /// Reads `/dev/kmsg` records, and keeps those that concern a GPU.
-    pub fn of_log(lines: &[String], signatures: &Signatures) -> Vec<Event> {
+    pub fn of_log(lines: &[String], signatures: &Signatures, context: &mut Context) -> Vec<Event> {
         let records = lines.chunk_by(|_, next| next.starts_with(' '));
-        records.filter_map(|record| Event::of_record(record, signatures)).collect()
+        records.filter_map(|record| Event::of_record(record, signatures, context)).collect()
     }
 
-    fn of_record(record: &[String], signatures: &Signatures) -> Option<Event> {
+    fn of_record(
+        record: &[String],
+        signatures: &Signatures,
+        context: &mut Context,
+    ) -> Option<Event> {
         let (line, keys) = record.split_first()?;
         let header = line.split_once(';').and_then(|(header, text)| {
             Some((header.split_once(',')?.0.parse::<u32>().ok()?, text))
         });
         let (priority, text) = header.unwrap_or((0, line));
-        let fault = signatures.classify(text);
-        let is_gpus = ["amdgpu", "kfd", "[drm", "NVRM"].iter().any(|word| text.contains(word));
         // Any facility but 0 was written by a program, and not by the kernel.
-        if priority >= 8 || (fault.is_none() && !is_gpus) {
+        if priority >= 8 {
+            return None;
+        }
+        let fault = signatures.classify_next(context, text);
+        let is_gpus = ["amdgpu", "kfd", "[drm", "NVRM"].iter().any(|word| text.contains(word));
+        if fault.is_none() && !is_gpus {
             return None;
         }
         let named = || keys.iter().find_map(|key| pci_address(key.strip_prefix(" DEVICE=+pci:")?));
@@ -161,7 +168,8 @@ mod tests {
     const DEVICE: &str = "0000:03:00.0";
 
     fn events(log: &str) -> Vec<Event> {
-        Event::of_log(&log.lines().map(String::from).collect::<Vec<_>>(), &Signatures::builtin())
+        let lines: Vec<_> = log.lines().map(String::from).collect();
+        Event::of_log(&lines, &Signatures::builtin(), &mut Context::default())
     }
 
     fn see(log: &str, has_one_gpu: bool) -> Sighting {
@@ -195,6 +203,19 @@ mod tests {
         let log = "12,1,5,-;amdgpu 0000:03:00.0: GPU reset begin!\n\
                    6,2,6,-;amdgpu 0000:03:00.0: SMU is resuming...\n";
         assert!(see(log, true).own.is_none());
+    }
+
+    #[test]
+    fn only_the_kernel_can_begin_a_hung_task_report() {
+        let log = |priority| {
+            format!(
+                "{priority},1,5,-;INFO: task kworker/1:2:77 blocked for more than 122 seconds.\n\
+                 6,2,6,-;Workqueue: events amdgpu_tlb_fence_work [amdgpu]\n"
+            )
+        };
+        assert_eq!(see(&log(3), true).own.unwrap().fault, Fault::GpuHang);
+        assert!(see(&log(3), false).own.is_none());
+        assert!(see(&log(11), true).own.is_none());
     }
 
     #[test]

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use gfxfarm_jobs::fault::Signatures;
+use gfxfarm_jobs::fault::{Context, Signatures};
 
 use self::events::Event;
 pub use self::events::{Clue, Sighting};
@@ -40,6 +40,8 @@ pub struct KernelWatch {
 struct Source {
     file: Box<dyn Read + Send>,
     lines: Lines,
+    /// A report of several lines may arrive over several reads.
+    context: Context,
     /// The GPU whose event stream this is; `None` for the kernel log.
     gpu: Option<String>,
 }
@@ -52,7 +54,9 @@ impl KernelWatch {
     ) -> Result<Self, Error> {
         let Discovery { devices, left_out } = discovery;
         let (mut sources, mut log_gap, mut events_gap) = (Vec::new(), None, None);
-        let mut add = |file, gpu| sources.push(Source { file, lines: Lines::default(), gpu });
+        let mut add = |file, gpu| {
+            sources.push(Source { file, lines: Lines::default(), context: Context::default(), gpu })
+        };
         match &options.kernel_log {
             Some(path) => add(follow(path).map_err(Error::bad_path("--kernel-log", path))?, None),
             None if devices.iter().any(Device::is_gpu) => {
@@ -91,7 +95,7 @@ impl KernelWatch {
             let news = match &source.gpu {
                 _ if lines.is_empty() => continue,
                 Some(gpu) => lines.iter().filter_map(|it| Event::of_kfd(it, gpu)).collect(),
-                None => Event::of_log(&lines, signatures()),
+                None => Event::of_log(&lines, signatures(), &mut source.context),
             };
             events
                 .extend(news.into_iter().map(|it| if self.is_private { it.private() } else { it }));
@@ -140,5 +144,36 @@ impl Source {
             }
         }
         lines
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use gfxfarm_jobs::fault::Fault;
+
+    use super::*;
+
+    #[test]
+    fn a_report_is_followed_from_one_read_to_the_next() {
+        let mut log = tempfile::NamedTempFile::new().unwrap();
+        let file = follow(log.path()).unwrap();
+        let source =
+            Source { file, lines: Lines::default(), context: Context::default(), gpu: None };
+        let watch = KernelWatch {
+            inner: Mutex::new((vec![source], VecDeque::new())),
+            has_one_gpu: true,
+            is_private: false,
+            log_gap: None,
+            events_gap: None,
+        };
+        let (start, signatures) = (Instant::now(), Signatures::builtin());
+        let mut after = |text| {
+            writeln!(log, "3,1,5,-;{text}").unwrap();
+            watch.since(start, "0000:03:00.0", &|| &signatures).own.map(|clue| clue.fault)
+        };
+        assert_eq!(after("INFO: task kworker/1:2:77 blocked for more than 122 seconds."), None);
+        assert_eq!(after("Workqueue: events amdgpu_tlb_fence_work [amdgpu]"), Some(Fault::GpuHang));
     }
 }

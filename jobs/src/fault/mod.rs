@@ -1,6 +1,7 @@
 //! Names for the ways that a GPU, its driver or its runtime goes wrong, and how output shows them.
 
 mod kernel;
+mod sequence;
 mod signatures;
 mod triage;
 
@@ -9,6 +10,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::kernel::{is_full_reset, pci_address};
+pub use self::sequence::Context;
 pub use self::signatures::{SignatureError, Signatures};
 pub use self::triage::{Evidence, Triage, triage};
 

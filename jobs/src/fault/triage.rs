@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use serde::Serialize;
 
-use super::{Fault, Signatures};
+use super::{Context, Fault, Signatures};
 use crate::archive::decompress;
 
 /// A longer line is read in pieces of this size.
@@ -36,13 +36,14 @@ pub fn triage(signatures: &Signatures, log: impl Read) -> io::Result<Triage> {
     let mut evidence: Vec<Evidence> = Vec::new();
     let mut piece = Vec::new();
     let mut line = 1;
+    let mut context = Context::default();
     loop {
         let room = (PIECE_BYTES - piece.len()) as u64;
         if log.by_ref().take(room).read_until(b'\n', &mut piece)? == 0 {
             break;
         }
         let text = printable(&piece);
-        if let Some(fault) = signatures.classify(&text) {
+        if let Some(fault) = signatures.classify_next(&mut context, &text) {
             let alike = || evidence.iter().filter(|seen| seen.fault == fault);
             if alike().count() < EVIDENCE_PER_FAULT && alike().all(|seen| seen.line != line) {
                 evidence.push(Evidence { fault, line, text });

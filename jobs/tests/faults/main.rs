@@ -66,6 +66,7 @@ fn a_site_adds_signatures_and_declares_lines_harmless() {
     assert_eq!(signatures.classify("pump stall"), Some(Fault::GpuHang));
     assert_eq!(signatures.classify("GPU reset begin!. Source:  5"), None);
     assert_eq!(signatures.classify("GPU reset begin!. Source:  3"), Some(Fault::GpuReset));
+    assert_eq!(site("crash: [0xDEAD]").unwrap().classify("0xDEAD"), Some(Fault::Crash));
     assert_eq!(site("# nothing yet\n").unwrap().classify(HANG), Some(Fault::GpuHang));
 }
 
@@ -75,11 +76,80 @@ fn a_bad_site_table_is_refused_with_its_file_line_and_cause() {
         ("crash: [x]\ngpu_hung: [y]\n", "`gpu_hung` is not a fault label", "line 2"),
         ("crash:\n  - x\n  - 'a('\n", "unclosed group", "line 3"),
         ("benign:\n  - 'x|'\n", "matches even an empty line", "line 2"),
+        ("sequences:\n  - {label: crash, lines: [x], within: 3}\n", "two patterns or more", ""),
+        ("sequences:\n  - {label: crash, lines: [x, y]}\n", "missing field `within`", "line 2"),
+        (
+            "sequences:\n  - {label: crash, lines: [x, 'a('], within: 3}\n",
+            "unclosed group",
+            "line 2",
+        ),
+        (
+            "sequences:\n  - {label: crash, lines: [x, y], within: 3, untill: z}\n",
+            "unknown field",
+            "line 2",
+        ),
         (&"#".repeat(100_000), "at most 64 KiB", ""),
     ] {
         let error = site(table).unwrap_err();
         assert!([cause, place, "site.yaml"].iter().all(|part| error.contains(part)), "{error}");
     }
+}
+
+#[test]
+fn a_hung_task_is_a_gpu_hang_only_if_it_waits_for_the_gpu() {
+    const BLOCKED: &str = "INFO: task kworker/1:2:77 blocked for more than 122 seconds.";
+    const WORK: &str = "Workqueue: events amdgpu_tlb_fence_work [amdgpu]";
+    const FENCE: &str = " dma_fence_wait_timeout+0x10/0x20";
+    const AMDGPU: &str = " amdgpu_vm_fini+0x10/0x20 [amdgpu]";
+    const NFS: &str = " nfs_wait_on_request+0x10/0x20 [nfs]";
+    for (lines, fault) in [
+        (&[BLOCKED, "      Not tainted 6.8.0 #1", WORK][..], Fault::GpuHang),
+        (&[BLOCKED, "Call Trace:", " <TASK>", FENCE, AMDGPU], Fault::GpuHang),
+        (&[BLOCKED, NFS, " </TASK>", BLOCKED, WORK], Fault::GpuHang),
+        (&[BLOCKED, FENCE, " amdgpu_vm_fini+0x10/0x20"], Fault::GpuHang),
+        (&[BLOCKED, " amd_sched_entity_push_job+0x10/0x20"], Fault::GpuHang),
+        (&[BLOCKED, NFS, AMDGPU], Fault::Benign),
+        (&[BLOCKED, NFS, " ? amdgpu_tlb_fence_work+0x10/0x20 [amdgpu]"], Fault::Benign),
+        (&[BLOCKED, " ? dma_fence_wait_timeout+0x10/0x20", NFS, AMDGPU], Fault::Benign),
+        (&[BLOCKED, FENCE, " intel_atomic_commit+0x10/0x20 [i915]"], Fault::Benign),
+        (&[BLOCKED, FENCE, BLOCKED, NFS, AMDGPU], Fault::Benign),
+        (&[BLOCKED, NFS, " </TASK>", WORK], Fault::Benign),
+        (&[BLOCKED, NFS, "WARNING: CPU: 1 PID: 77 at kernel/workqueue.c:1", WORK], Fault::Benign),
+        (&[WORK, FENCE, AMDGPU, BLOCKED], Fault::Benign),
+    ] {
+        for prefix in ["", "[  100.000001] ", "Jan 02 03:04:05 host kernel: "] {
+            let log: String = lines.iter().map(|line| format!("{prefix}{line}\n")).collect();
+            assert_eq!(
+                triage(&Signatures::builtin(), log.as_bytes()).unwrap().fault,
+                fault,
+                "{log}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_windows_live_kernel_event_is_judged_by_its_code() {
+    for (code, fault) in [("141", Fault::GpuHang), ("144", Fault::Benign)] {
+        let log = format!("Problem Event Name:\tLiveKernelEvent\r\nCode:\t{code}\r\n");
+        assert_eq!(triage(&Signatures::builtin(), log.as_bytes()).unwrap().fault, fault);
+    }
+}
+
+#[test]
+fn a_sites_sequence_labels_its_last_line_if_that_comes_in_time() {
+    let table = "sequences: [{label: gpu_hang, lines: [fan, stall], until: calm, within: 2}]\n\
+                 benign: ['task backup:']";
+    let signatures = site(table).unwrap();
+    let lines = |log: &str| -> Vec<u64> {
+        let found = triage(&signatures, log.as_bytes()).unwrap();
+        found.evidence.iter().map(|seen| seen.line).collect()
+    };
+    assert_eq!(lines("stall\nfan\n\nstall\nstall\n"), [4]);
+    assert!(lines("fan\n\n\nstall\n").is_empty());
+    assert!(lines("fan\ncalm\nstall\n").is_empty());
+    let excused = "task backup:7 blocked for more than 122 seconds.\n amdgpu_tlb_fence_work+0x1";
+    assert!(lines(excused).is_empty());
 }
 
 #[test]

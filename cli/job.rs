@@ -10,7 +10,7 @@ use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Files, Job, JobSource, MAX_BYTES, Tar
 use gfxfarm_jobs::signing::Subject;
 use gfxfarm_jobs::wire::{RunSummary, Submission, SubmittedBuild};
 
-use crate::builds::{self, Build, Source};
+use crate::builds::{self, Build, Scan, Source};
 use crate::exit::{Failure, Result};
 use crate::farm::Farm;
 
@@ -42,18 +42,19 @@ pub struct LoadedJob {
 }
 
 /// What the suites of one of a job's targets ask of its build.
-#[derive(Default)]
 struct Needs<'a> {
     /// The first suite that cannot do without one.
     build: Option<&'a str>,
-    inventory: bool,
+    scan: Scan,
 }
 
 /// A job whose builds have been found, ready to be sent.
 pub struct Parcel {
     pub loaded: LoadedJob,
     /// For each of the job's targets, its build and whether that must be scanned.
-    builds: Vec<(Vec<Source>, bool)>,
+    builds: Vec<(Vec<Source>, Scan)>,
+    /// Whether the agents are this command's own.
+    pub is_local: bool,
 }
 
 impl From<PathBuf> for JobArgs {
@@ -122,20 +123,24 @@ impl LoadedJob {
     /// Leaves out the builds of the targets, by position, that will get theirs later.
     pub fn into_parcel_without(self, comes_later: impl Fn(usize) -> bool) -> Result<Parcel> {
         let build = |(index, entry)| match comes_later(index) {
-            true => Ok((Vec::new(), false)),
-            false => Ok((self.build_of(entry)?, self.needs(entry)?.inventory)),
+            true => Ok((Vec::new(), Scan::Unwanted)),
+            false => Ok((self.build_of(entry)?, self.needs(entry)?.scan)),
         };
         let builds = self.job.targets.iter().enumerate().map(build).collect::<Result<_>>()?;
-        Ok(Parcel { loaded: self, builds })
+        Ok(Parcel { loaded: self, builds, is_local: false })
     }
 
     fn needs(&self, entry: &TargetEntry) -> Result<Needs<'_>> {
-        let mut needs = Needs::default();
+        // A job that names no GPU leaves out those that its build was not made for.
+        let scan = if entry.target.arch.is_none() { Scan::Wanted } else { Scan::Unwanted };
+        let mut needs = Needs { build: None, scan };
         for outline in self.job.suites.iter().filter(|suite| suite.applies_to(&entry.target)) {
             for variant in outline.variants() {
                 let suite = self.job.resolve(outline, entry, variant, BUILD_PLACEHOLDER)?;
-                needs.inventory |= !suite.require.is_empty();
-                if suite.uses_build || needs.inventory {
+                if !suite.require.is_empty() {
+                    needs.scan = Scan::Required;
+                }
+                if suite.uses_build || !suite.require.is_empty() {
                     needs.build.get_or_insert(&outline.name);
                 }
             }
@@ -160,8 +165,10 @@ impl Parcel {
                 Some(sent) => sent.clone(),
                 None if sources.is_empty() => None,
                 None => {
-                    let scan = alike().any(|(_, other)| other.1);
-                    Some(Build::gather(sources).await?.send(farm, scan).await?)
+                    let scan = alike().map(|(_, other)| other.1).max().unwrap_or_default();
+                    let build = Build::gather(sources).await?;
+                    let _held = if self.is_local { build.unpack_for_agents().await? } else { None };
+                    Some(build.send(farm, scan).await?)
                 }
             });
         }

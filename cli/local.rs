@@ -10,10 +10,10 @@ use gfxfarm_agent::{Agent, DeviceOptions};
 use gfxfarm_controller::Controller;
 use gfxfarm_jobs::id::{AgentName, RunId};
 use gfxfarm_jobs::wire::{DeviceState, DeviceSummary, Role, RunSummary};
-use tempfile::TempDir;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::cache::{Cache, Temporary};
 use crate::exit::{Failure, Result};
 use crate::farm::{Farm, path_flag};
 use crate::output::note;
@@ -44,7 +44,7 @@ pub struct LocalFarm {
     agents: Tasks,
     controller: Tasks,
     /// Last, so that it is removed last.
-    temporary: Option<TempDir>,
+    temporary: Option<Temporary>,
 }
 
 impl LocalFarm {
@@ -55,7 +55,7 @@ impl LocalFarm {
             local.cancel_orphans().await?;
             return Ok(local);
         }
-        let temporary = TempDir::with_prefix("gfxfarm-")?;
+        let temporary = Cache::open()?.temporary()?;
         let mut local = LocalFarm::start(temporary.path(), true).await?;
         (local.farm.flags, local.temporary) = (None, Some(temporary));
         Ok(local)
@@ -170,7 +170,10 @@ impl LocalFarm {
 
     async fn start_agent(&mut self, fleet: &Fleet, name: &str, cpu: bool) -> Result<AgentName> {
         let name: AgentName = name.parse().map_err(Failure::input)?;
+        let cache = Cache::open()?;
         let options = gfxfarm_agent::Options {
+            shared_cache: Some(cache.builds()),
+            cache_size: cache.size,
             controller: self.farm.client.url().to_owned(),
             name: Some(name.clone()),
             state: self.state.join("agents").join(name.as_str()),

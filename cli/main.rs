@@ -1,6 +1,7 @@
 //! The `gfxfarm` command.
 
 mod builds;
+mod cache;
 mod commands;
 mod exit;
 mod farm;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gfxfarm_jobs::ability::Ability;
 use gfxfarm_jobs::device::{DeviceInfo, Os};
 use gfxfarm_jobs::id::AgentName;
 use gfxfarm_jobs::wire::{Condition, PROTOCOL, Poll};
@@ -10,10 +11,10 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::cache::Cache;
+use crate::cache::{Cache, Trees};
 use crate::client::Client;
 use crate::devices::{self, Device, Discovery};
-use crate::health::Health;
+use crate::health::{Health, Proofs};
 use crate::host::{Host, Station};
 use crate::link::{Board, Link, Spool};
 use crate::owner::{Notice, Steward};
@@ -73,7 +74,9 @@ impl Agent {
         let board = Board::new(shutdown.clone());
         let notice = Notice::put_up(&state.root, format!("{name}, working for {}", client.url()))?;
         let room = options.choices.max_disk.unwrap_or(options.cache_size).min(options.cache_size);
-        let cache = Cache::new(state.cache(), room.0, client.clone(), runtime.clone());
+        let trees =
+            Trees::new(options.shared_cache.clone().unwrap_or_else(|| state.cache()), room.0);
+        let cache = Cache::new(trees, client.clone(), runtime.clone());
         let spool = Spool {
             directory: state.spool(),
             privacy: Arc::clone(&host.privacy),
@@ -109,8 +112,7 @@ impl Agent {
             let worker = Worker {
                 health: Health::new(
                     Arc::clone(&station),
-                    &cache,
-                    state.known_good(&id),
+                    Proofs::load(&state, &id, &cache.trees),
                     slot.clone(),
                     shutdown.clone(),
                 ),
@@ -150,6 +152,7 @@ impl Agent {
             devices: Vec::new(),
             publisher: options.publisher,
             leaving: false,
+            abilities: Ability::of_this_version(),
         };
         let mut link =
             Link { client, board: board.clone(), privacy: Arc::clone(&host.privacy), poll };

@@ -14,7 +14,7 @@ use crate::devices::{self, Device};
 use crate::health::probe::{self, Probed};
 use crate::host::{Host, Station};
 use crate::watch::Sensors;
-use crate::{DeviceOptions, Error, Options, environment};
+use crate::{DeviceOptions, Error, Options, rocm};
 
 const GROUPS: &str = "add this user to the groups `render` and `video` and log in again; give a container --device /dev/kfd --device /dev/dri";
 
@@ -107,7 +107,7 @@ impl Diagnosis {
                 self.add("KFD events", Status::Warning, error, Some(remedy));
             }
         }
-        match host.environment.rocm.as_deref().filter(|rocm| environment::has_hip(rocm)) {
+        match host.environment.rocm.as_deref().filter(|rocm| rocm::has_hip(rocm)) {
             Some(rocm) => {
                 self.add("runtime", Status::Ok, format!("HIP in {}", rocm.display()), None)
             }
@@ -141,8 +141,8 @@ impl Diagnosis {
                     "the device stays `unproven` until a build that it is offered passes the probe";
                 self.add(&name, Status::Warning, why, Some(remedy));
             }
-            Probed::Failed(why) => {
-                let remedy = "mend any problem above; `dmesg | gfxfarm triage` shows what the driver has seen";
+            Probed::Failed(why) | Probed::Crashed(why) => {
+                let remedy = "mend any problem above; `dmesg | gfxfarm triage` shows what the driver has seen. If the host's ROCm is at fault, a build with its own can still prove the device";
                 self.add(&name, Status::Problem, why, Some(remedy));
             }
         }

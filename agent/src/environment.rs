@@ -1,15 +1,15 @@
 //! The clean environment that children get.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use gfxfarm_jobs::suite::Command;
 
 use crate::devices::{Device, PIN_VARIABLES};
 use crate::options::TOKEN_VARIABLE;
-use crate::platform::{BASIC_VARIABLES, LIBRARY_DIRECTORY, LIBRARY_VARIABLE, ROCM_VARIABLES};
-use crate::{DeviceOptions, Error};
+use crate::platform::{BASIC_VARIABLES, LIBRARY_DIRECTORIES, LIBRARY_VARIABLE};
+use crate::{DeviceOptions, Error, rocm};
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -42,31 +42,14 @@ impl Environment {
             let why = format!("`{name}` is not the name of a variable");
             return Err(Error::BadOption { flag: "--pass-env", why });
         }
-        let rocm = match &options.rocm {
-            Some(path) => {
-                let absolute = fs::read_dir(path).and_then(|_| std::path::absolute(path));
-                Some(absolute.map_err(Error::bad_path("--rocm", path))?)
-            }
-            None => {
-                let usual = ROCM_VARIABLES.iter().filter_map(env::var_os).map(PathBuf::from);
-                usual.chain(["/opt/rocm".into()]).find(|path| path.is_dir())
-            }
-        };
+        let rocm = rocm::of_host(options)?;
         Ok(Environment { agent: agent.to_owned(), passed: inherited(pass).collect(), rocm })
     }
 
     /// The variables for a child on `device`, with `build` found before anything of the host's.
     pub fn of(&self, device: &Device, build: Option<&Path>) -> Variables {
         let mut variables: Variables = basics().chain(self.passed.clone()).collect();
-        // A build of test programs alone runs on the host's ROCm.
-        let rocm = build.filter(|build| has_hip(build)).or(self.rocm.as_deref()).or(build);
-        if let Some(rocm) = rocm {
-            variables.insert("ROCM_PATH".into(), rocm.to_string_lossy().into_owned());
-        }
-        if let Some(build) = build {
-            prepend(&mut variables, "PATH", build.join("bin"));
-            prepend(&mut variables, LIBRARY_VARIABLE, build.join(LIBRARY_DIRECTORY));
-        }
+        add_rocm(&mut variables, build, self.rocm.as_deref());
         variables.insert("GFXFARM_AGENT".into(), self.agent.clone());
         variables.insert("GFXFARM_DEVICE".into(), device.info.id.clone());
         pin(&mut variables, device);
@@ -100,14 +83,24 @@ pub fn pin(variables: &mut Variables, device: &Device) {
     variables.extend(device.pin.iter().map(|(name, value)| ((*name).to_owned(), value.clone())));
 }
 
-pub fn is_gpu_runtime(library: &Path) -> bool {
-    let name = library.file_name().unwrap_or_default().to_string_lossy();
-    ["libamdhip64.so", "amdhip64", "libcuda.so", "nvcuda.dll"].iter().any(|it| name.starts_with(it))
+/// What an agent would set for a program of this build, to lay over this process's own variables.
+pub fn variables_for_build(build: &Path) -> Variables {
+    let mut variables = basics().collect();
+    add_rocm(&mut variables, Some(build), None);
+    variables
 }
 
-pub fn has_hip(tree: &Path) -> bool {
-    let libraries = fs::read_dir(tree.join(LIBRARY_DIRECTORY)).into_iter().flatten().flatten();
-    libraries.into_iter().any(|library| is_gpu_runtime(&library.path()))
+fn add_rocm(variables: &mut Variables, build: Option<&Path>, host: Option<&Path>) {
+    // A build of test programs alone runs on the host's ROCm.
+    if let Some(rocm) = build.into_iter().chain(host).find(|it| rocm::is_self_contained(it)) {
+        variables.insert("ROCM_PATH".into(), rocm.to_string_lossy().into_owned());
+    }
+    if let Some(build) = build {
+        prepend(variables, "PATH", build.join("bin"));
+        for directory in LIBRARY_DIRECTORIES.iter().rev() {
+            prepend(variables, LIBRARY_VARIABLE, build.join(directory));
+        }
+    }
 }
 
 fn prepend(variables: &mut Variables, name: &str, directory: PathBuf) {

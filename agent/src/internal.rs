@@ -2,13 +2,13 @@
 
 use std::error::Error;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, io};
 
 use clap::Parser;
 use gfxfarm_jobs::device::Backend;
-use gfxfarm_jobs::suite::conv::request::Request;
+use gfxfarm_jobs::suite::conv::request::{Request, driver_case_named};
 use gfxfarm_jobs::suite::dbsync;
 use gfxfarm_jobs::text::with_causes;
 use serde::Deserialize;
@@ -32,6 +32,14 @@ enum Task {
         #[arg(long = "case", required_unless_present = "request", conflicts_with = "request")]
         cases: Vec<String>,
         request: Option<PathBuf>,
+    },
+    /// Checks the tensors that MIOpenDriver has dumped in the working directory
+    Recompute {
+        /// The case's name
+        case: String,
+        /// The error that the driver found against its reference
+        #[arg(long, default_value_t = 0.0)]
+        driver_error: f64,
     },
     /// Checks the structure of MIOpen databases
     Dbsync {
@@ -81,6 +89,10 @@ fn run(task: Task) -> Result<(), Box<dyn Error>> {
                 None => Request::for_cases(device.backend, &device.arch, &cases)?,
             };
             gfxfarm_kernels::run(&request, &mut io::stdout())?;
+        }
+        Task::Recompute { case, driver_error } => {
+            let case = driver_case_named(&case)?;
+            println!("{}", gfxfarm_kernels::recompute(&case, driver_error, Path::new("."))?)
         }
         Task::Dbsync { args } => dbsync::child_main(&args, &mut io::stdout())?,
         Task::Probe(device) => {

@@ -55,6 +55,9 @@ pub struct Options {
     /// The disk space for builds and job files
     #[arg(long, value_name = "SIZE", default_value_t = Options::default().cache_size)]
     pub cache_size: ByteSize,
+    /// An absolute path at which to keep them, in place of the state directory.
+    #[arg(skip)]
+    pub shared_cache: Option<PathBuf>,
     #[command(flatten)]
     pub devices: DeviceOptions,
     #[command(flatten)]
@@ -75,6 +78,7 @@ impl Default for Options {
             cpu: false,
             ephemeral: None,
             cache_size: ByteSize::gib(64),
+            shared_cache: None,
             devices: DeviceOptions::default(),
             choices: Choices::default(),
         }
@@ -103,7 +107,7 @@ impl Options {
 /// How GPUs are found, watched and mended.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct DeviceOptions {
-    /// The host's own ROCm [default: ROCM_PATH, else /opt/rocm]
+    /// The host's own ROCm [default: the first of ROCM_PATH, /opt/rocm and /usr that holds HIP]
     #[arg(long, value_name = "DIR")]
     pub rocm: Option<PathBuf>,
     /// Stands for /sys

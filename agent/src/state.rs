@@ -46,6 +46,11 @@ impl State {
         self.root.join("work").join(disk::file_name(device))
     }
 
+    /// Exists once the device has passed its probe with the host's own runtime.
+    pub fn passed(&self, device: &str) -> PathBuf {
+        self.root.join(format!("passed-{}", disk::file_name(device)))
+    }
+
     /// Names the build that the device has passed its probe with.
     pub fn known_good(&self, device: &str) -> PathBuf {
         self.root.join(format!("known-good-{}", disk::file_name(device)))

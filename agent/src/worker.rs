@@ -140,7 +140,7 @@ impl Worker {
             self.state.display()
         );
         self.pause = Some(Pause { since: Instant::now(), free_bytes });
-        self.supplies.cache.evict(0);
+        self.supplies.cache.trees.evict(0);
     }
 
     fn clear_work(&self) {

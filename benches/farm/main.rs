@@ -10,6 +10,7 @@ mod idle;
 mod load;
 mod nights;
 mod pages;
+mod starts;
 mod suites;
 
 use std::process::ExitCode;
@@ -17,8 +18,9 @@ use std::time::Instant;
 
 type Group = fn(&mut Figures);
 
-const GROUPS: [(&str, Group); 9] = [
+const GROUPS: [(&str, Group); 10] = [
     ("suites", suites::measure),
+    ("starts", starts::measure),
     ("idle", idle::measure),
     ("hangs", hangs::measure),
     ("nights", nights::measure),

@@ -1,5 +1,5 @@
 //! Makes a build into archives that are named by their digests, or into a tree on this machine.
-//! Everything streams through the temporary directory.
+//! Everything streams through the cache directory.
 
 mod source;
 
@@ -8,22 +8,24 @@ use std::io::{BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use gfxfarm_agent::Held;
 use gfxfarm_agent::client::http_builder;
-use gfxfarm_jobs::archive::{self, Limits};
+use gfxfarm_jobs::archive;
 use gfxfarm_jobs::blob::{self, Blob, Digest, Tree};
 use gfxfarm_jobs::inspect::Inventory;
 use gfxfarm_jobs::signing::Subject;
-use gfxfarm_jobs::text::with_causes;
+use gfxfarm_jobs::text::{list, with_causes};
 use gfxfarm_jobs::wire::SubmittedBuild;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::Url;
-use tempfile::{NamedTempFile, TempDir, TempPath};
 use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
 
 pub use self::source::Source;
-use crate::exit::{Failure, Result};
+use crate::cache::{Cache, Temporary};
+use crate::exit::{Exit, Failure, Result};
 use crate::farm::Farm;
-use crate::output::one_line;
+use crate::output::{note, one_line};
 
 const BUFFER_BYTES: usize = 256 << 10;
 const STALL: Duration = Duration::from_secs(60);
@@ -38,13 +40,22 @@ pub struct Archive {
     name: String,
     path: PathBuf,
     blob: Blob,
-    _temporary: Option<TempPath>,
+    _temporary: Option<Temporary>,
 }
 
 /// A build as a directory on this machine.
 pub struct Unpacked {
     pub path: PathBuf,
-    _temporary: Option<TempDir>,
+    _held: Option<Held>,
+}
+
+/// Whether the controller is told what a build holds, for which it must be unpacked here.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scan {
+    #[default]
+    Unwanted,
+    Wanted,
+    Required,
 }
 
 impl Build {
@@ -56,33 +67,63 @@ impl Build {
         Ok(Build { archives, directory: sole_directory(sources) })
     }
 
-    pub async fn send(&self, farm: &Farm, with_inventory: bool) -> Result<SubmittedBuild> {
-        let mut inventory = None;
-        if with_inventory {
-            let packed = blob::pack(&self.unpack().await?.scan().await?)?;
-            inventory = Some(farm.client.put_bytes(packed).await?);
-        }
-        let mut archives = Vec::new();
+    pub async fn send(&self, farm: &Farm, scan: Scan) -> Result<SubmittedBuild> {
+        let inventory = match scan {
+            Scan::Unwanted => None,
+            Scan::Required => Some(self.unpack().await?.scan().await?),
+            Scan::Wanted => match async { self.unpack().await?.scan().await }.await {
+                Ok(inventory) => Some(inventory),
+                Err(failure) => {
+                    note(format_args!("warning: the build is sent unread: {}", failure.message));
+                    None
+                }
+            },
+        };
+        let inventory = match inventory {
+            Some(inventory) => Some(farm.client.put_bytes(blob::pack(&inventory)?).await?),
+            None => None,
+        };
         for archive in &self.archives {
-            archives.push(archive.upload(farm).await?);
+            archive.upload(farm).await?;
         }
-        let tree = Tree { archives };
+        let tree = self.tree();
         Ok(SubmittedBuild { signature: farm.sign(Subject::Build(&tree))?, tree, inventory })
+    }
+
+    /// Unpacks it where this machine's agents will look, so that a lack of room shows at once. What
+    /// is wrong with an archive is theirs to report, as on a farm.
+    pub async fn unpack_for_agents(&self) -> Result<Option<Held>> {
+        // Their controller takes a copy of the archives.
+        let copy = self.archives.iter().map(|archive| archive.blob.size).sum();
+        match self.cached(copy).await {
+            Err(failure) if failure.exit == Exit::BadInput => Ok(None),
+            held => held.map(Some),
+        }
+    }
+
+    fn tree(&self) -> Tree {
+        Tree { archives: self.archives.iter().map(|archive| archive.blob).collect() }
     }
 
     async fn unpack(&self) -> Result<Unpacked> {
         if let Some(directory) = &self.directory {
-            return Ok(Unpacked { path: directory.canonicalize()?, _temporary: None });
+            return Ok(Unpacked { path: directory.canonicalize()?, _held: None });
         }
-        let temporary = TempDir::with_prefix("gfxfarm-")?;
-        let mut limits = Limits::default();
-        for Archive { name, path, blob, .. } in &self.archives {
-            let reader = bar("Unpacking", name, Some(blob.size)).wrap_read(File::open(path)?);
-            let into = temporary.path().to_owned();
-            let unpack = move || archive::unpack(reader, &into, &mut limits).map(|()| limits);
-            limits = spawn_blocking(unpack).await?.map_err(|why| Failure::from(why).about(name))?;
-        }
-        Ok(Unpacked { path: temporary.path().to_owned(), _temporary: Some(temporary) })
+        let held = self.cached(0).await?;
+        Ok(Unpacked { path: held.path.clone(), _held: Some(held) })
+    }
+
+    async fn cached(&self, spare_bytes: u64) -> Result<Held> {
+        let (trees, tree, stop) = (Cache::open()?.trees(), self.tree(), CancellationToken::new());
+        let paths = Vec::from_iter(self.archives.iter().map(|archive| archive.path.clone()));
+        let name = list(self.archives.iter().map(|archive| &archive.name));
+        let bar = bar("Unpacking", &name, None)
+            .with_style(bar_style("{prefix:>11.bold} {elapsed} {wide_msg}"));
+        bar.enable_steady_tick(Duration::from_millis(500));
+        // An interrupted command drops this future.
+        let _stop_unpacking = stop.clone().drop_guard();
+        let unpack = move || trees.get(&tree, spare_bytes, &stop, |_| Ok(paths.clone()));
+        spawn_blocking(unpack).await?.map_err(|why| Failure::from(why).about(&name))
     }
 }
 
@@ -108,17 +149,12 @@ fn sole_directory(sources: &[Source]) -> Option<PathBuf> {
 }
 
 impl Archive {
-    async fn read(name: &str, path: &Path, temporary: Option<TempPath>) -> Result<Archive> {
+    async fn read(name: &str, path: &Path, temporary: Option<Temporary>) -> Result<Archive> {
         let file = File::open(path).map_err(Failure::input)?;
         let file = bar("Hashing", name, Some(file.metadata()?.len())).wrap_read(file);
         let hash = move || Digest::of_reader(BufReader::with_capacity(BUFFER_BYTES, file));
         let blob = spawn_blocking(hash).await??;
         Ok(Archive { name: name.to_owned(), path: path.to_owned(), blob, _temporary: temporary })
-    }
-
-    async fn adopt(name: &str, file: NamedTempFile) -> Result<Archive> {
-        let path = file.path().to_owned();
-        Archive::read(name, &path, Some(file.into_temp_path())).await
     }
 
     pub async fn upload(&self, farm: &Farm) -> Result<Blob> {
@@ -146,11 +182,18 @@ async fn archive_of(source: &Source) -> Result<Archive> {
 
 /// Each entry is a source and its name in the archive.
 pub async fn pack(entries: Vec<(PathBuf, PathBuf)>, name: &str) -> Result<Archive> {
-    let file = NamedTempFile::with_prefix("gfxfarm-")?;
-    let writer = bar("Packing", name, None).wrap_write(file.reopen()?);
+    let (temporary, path, file) = new_archive_file()?;
+    let writer = bar("Packing", name, None).wrap_write(file);
     let writer = BufWriter::with_capacity(BUFFER_BYTES, writer);
     spawn_blocking(move || archive::pack(&entries, writer)).await??;
-    Archive::adopt(name, file).await
+    Archive::read(name, &path, Some(temporary)).await
+}
+
+fn new_archive_file() -> Result<(Temporary, PathBuf, File)> {
+    let temporary = Cache::open()?.temporary()?;
+    let path = temporary.path().join("archive");
+    let file = File::create(&path).map_err(Failure::writing(&path))?;
+    Ok((temporary, path, file))
 }
 
 async fn download(url: &Url, name: &str) -> Result<Archive> {
@@ -162,13 +205,13 @@ async fn download(url: &Url, name: &str) -> Result<Archive> {
     let client = http_builder(url).read_timeout(STALL).build().map_err(failed)?;
     let response = client.get(url.clone()).send().await;
     let mut response = response.and_then(reqwest::Response::error_for_status).map_err(failed)?;
-    let file = NamedTempFile::with_prefix("gfxfarm-")?;
+    let (temporary, path, file) = new_archive_file()?;
     let mut writer = bar("Downloading", name, response.content_length()).wrap_write(&file);
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        writer.write_all(&chunk).map_err(Failure::writing(file.path()))?;
+        writer.write_all(&chunk).map_err(Failure::writing(&path))?;
     }
     drop(writer);
-    Archive::adopt(name, file).await
+    Archive::read(name, &path, Some(temporary)).await
 }
 
 /// Shows only on a terminal, and leaves nothing behind.

@@ -90,6 +90,8 @@ async fn list_entry(
                     env: suite.env.clone(),
                     args: suite.args.clone(),
                     require: suite.require.clone(),
+                    repeats: 1,
+                    start_seconds: None,
                 };
                 let title = origin(&outline.name, variant, &place);
                 let listing = listing(&*part.kind, &suite, &context).await;
@@ -136,7 +138,7 @@ async fn ask(Query { command, parse }: Query, context: &Context) -> Result<Listi
     child.args(&command.args).current_dir(context.work.join(command.cwd.unwrap_or_default()));
     child.env_remove("GFXFARM_TOKEN");
     if let Some(build) = &context.build {
-        child.env("ROCM_PATH", build).env("LD_LIBRARY_PATH", build.join("lib"));
+        child.envs(gfxfarm_agent::variables_for_build(build));
     }
     child.envs(&context.env);
     for (name, value) in &command.env {

@@ -37,10 +37,11 @@ impl Inspect {
         let sources = sources.collect::<Result<Vec<_>>>()?;
         let stop = interrupt::token()?;
         let build = interrupt::until(&stop, Unpacked::from(&sources)).await?;
-        let mut inspection = interrupt::until(&stop, build.scan()).await?.inspect(&self.targets);
-        if let Some(loaded) = &loaded {
-            inspection.check_job(&loaded.job, &build.path)?;
-        }
+        let inventory = interrupt::until(&stop, build.scan()).await?;
+        let inspection = match &loaded {
+            Some(loaded) => inventory.inspect_for(&loaded.job, &build.path, &self.targets)?,
+            None => inventory.inspect(&self.targets),
+        };
         self.json.answer(&inspection, inspection.to_string().trim_end())?;
         let is_unfit = !self.targets.is_empty()
             && (inspection.targets.is_empty() || inspection.targets.iter().any(cannot_run));
@@ -49,6 +50,6 @@ impl Inspect {
 }
 
 fn cannot_run(support: &Support) -> bool {
-    support.lacks.iter().any(|(unmet, _)| *unmet == Requirement::Code)
+    support.why_unmet(Requirement::Code).is_some()
         || support.job_files.iter().any(|file| !file.present)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use gfxfarm_jobs::id::ChannelName;
 use gfxfarm_jobs::wire::{NewPublication, Publication};
 
-use crate::builds::{Build, Source};
+use crate::builds::{Build, Scan, Source};
 use crate::exit::{Exit, Result};
 use crate::farm::Service;
 use crate::interrupt;
@@ -33,7 +33,7 @@ impl Publish {
             // So that a wrong URL or token is known before a build is packed.
             farm.client.get::<Vec<Publication>>("/v1/channels").await?;
             // Nobody knows yet which jobs will ask what the build holds.
-            let build = Build::gather(&sources).await?.send(&farm, true).await?;
+            let build = Build::gather(&sources).await?.send(&farm, Scan::Required).await?;
             let new = NewPublication { version: self.version, build };
             Ok(farm.client.post(&format!("/v1/channels/{}", self.channel), &new).await?)
         };

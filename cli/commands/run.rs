@@ -25,7 +25,8 @@ pub struct Run {
 impl Run {
     pub async fn run(self) -> Result {
         let reports = self.reports.open(Stream::Out)?;
-        let parcel = self.job.load()?.into_parcel()?;
+        let mut parcel = self.job.load()?.into_parcel()?;
+        parcel.is_local = true;
         let needs_gpu = parcel.loaded.job.names_a_gpu();
         let stop = interrupt::token()?;
         let local = LocalFarm::open(self.state.as_deref()).await?;

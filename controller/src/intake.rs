@@ -1,6 +1,6 @@
 //! Checks what comes in, and fetches what the policy needs to know of it, before the desk sees it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use gfxfarm_jobs::blob::{Digest, Tree};
@@ -16,7 +16,7 @@ use gfxfarm_jobs::wire::{
 };
 
 use crate::error::{Cause, Error, Result};
-use crate::policy::{Build, Caller, Forecast, Listed, Plan, Refused, Time, willing};
+use crate::policy::{Build, Caller, Entry, Event, Forecast, Listed, Plan, Refused, Time, willing};
 use crate::{App, off_thread};
 
 impl App {
@@ -53,7 +53,21 @@ impl App {
             plan.notes.extend(unwilling);
             Ok(Plan { signature: submission.signature, ..plan })
         });
-        Ok(Plan { audit_seed: rand::random(), ..plan.await?? })
+        let mut plan = Plan { audit_seed: rand::random(), ..plan.await?? };
+        self.add_known_listings(&mut plan).await?;
+        Ok(plan)
+    }
+
+    async fn add_known_listings(&self, plan: &mut Plan) -> Result<()> {
+        let keys = Vec::from_iter((0..plan.tasks.len()).map(|task| plan.listing_key(task)));
+        let mut known = BTreeMap::new();
+        for build in BTreeSet::from_iter(keys.iter().flatten().map(|key| key.build)) {
+            known.extend(self.store.known_listings(plan.job, build).await?);
+        }
+        for (task, key) in plan.tasks.iter_mut().zip(keys) {
+            task.known_listings = key.and_then(|key| known.get(&key).cloned()).unwrap_or_default();
+        }
+        Ok(())
     }
 
     pub async fn build(&self, build: SubmittedBuild) -> Result<Build> {
@@ -91,12 +105,21 @@ impl App {
             _ => {}
         }
         let journal = self.store.journal(&from).await?;
-        let journal = off_thread(|| journal.collect::<Result<Vec<_>>>())
+        let mut journal: Vec<Entry> = off_thread(|| journal.collect::<Result<Vec<_>>>())
             .await??
             .into_iter()
             .flatten()
             .collect();
+        if let Some(Entry { event: Event::Submitted(plan), .. }) = journal.first_mut() {
+            self.bring_up_to_date(plan).await?;
+        }
         Ok(self.desk.call(|farm, now| farm.retry(new_run_id(now), from, journal, now)).await??)
+    }
+
+    /// For a stored plan that is to run again, and may be from before agents had abilities.
+    pub async fn bring_up_to_date(&self, plan: &mut Plan) -> Result<()> {
+        let source: JobSource = self.blobs.get_packed(plan.job).await?;
+        Job::parse(&source).and_then(|job| plan.set_abilities(&job)).map_err(Error::damaged)
     }
 
     pub async fn take_report(&self, caller: Caller, mut progress: Progress) -> Result<Receipt> {

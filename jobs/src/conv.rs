@@ -28,12 +28,39 @@ pub enum Direction {
     BackwardWeights,
 }
 
+impl Direction {
+    /// The direction that does the same sums once input and output have changed places.
+    pub fn reversed(self) -> Direction {
+        match self {
+            Direction::Forward => Direction::BackwardData,
+            Direction::BackwardData => Direction::Forward,
+            Direction::BackwardWeights => Direction::BackwardWeights,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DataType {
     Fp32,
     Fp16,
     Bf16,
+    /// Only MIOpen runs it, and only forward. Its results are 32-bit integers.
+    Int8,
+}
+
+impl DataType {
+    pub fn operand_bytes(self) -> usize {
+        match self {
+            DataType::Fp32 => 4,
+            DataType::Fp16 | DataType::Bf16 => 2,
+            DataType::Int8 => 1,
+        }
+    }
+
+    pub fn result_bytes(self) -> usize {
+        if self == DataType::Int8 { 4 } else { self.operand_bytes() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -68,10 +95,19 @@ impl Axis {
 
     /// The output's size, or `None` if the filter does not fit or the stride is zero.
     pub fn output(&self) -> Option<u32> {
+        u32::try_from(self.travel()?.checked_div(self.stride.into())? + 1).ok()
+    }
+
+    /// How much of the padded input lies beyond the filter's last position.
+    pub(crate) fn leftover(&self) -> Option<u64> {
+        self.travel()?.checked_rem(self.stride.into())
+    }
+
+    /// How far the filter can move within the padded input.
+    fn travel(&self) -> Option<u64> {
         let padded = u64::from(self.input) + 2 * u64::from(self.pad);
         let reach = u64::from(self.dilation) * u64::from(self.filter.checked_sub(1)?) + 1;
-        let steps = padded.checked_sub(reach)?.checked_div(self.stride.into())?;
-        u32::try_from(steps + 1).ok()
+        padded.checked_sub(reach)
     }
 }
 
@@ -79,5 +115,21 @@ impl Problem {
     /// Depth, height and width.
     pub fn axes(&self) -> [Axis; 3] {
         [self.depth.unwrap_or(Axis::UNIT), self.height, self.width]
+    }
+}
+
+/// A convolution as MIOpenDriver runs it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DriverCase {
+    /// The sums that it comes to. A transposed convolution is a plain one with its input and
+    /// output exchanged.
+    pub plain: Problem,
+    pub is_transposed: bool,
+}
+
+impl DriverCase {
+    /// The direction that the driver is asked for.
+    pub fn direction(&self) -> Direction {
+        if self.is_transposed { self.plain.direction.reversed() } else { self.plain.direction }
     }
 }

@@ -10,6 +10,9 @@ use crate::fault::Fault;
 /// A position in [`Listing::names`](crate::suite::Listing::names).
 pub type CaseIndex = u32;
 
+/// The measurement that says what a convolution's pass rests on.
+pub const VERIFIED_BY: &str = "verified_by";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]

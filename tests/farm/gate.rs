@@ -7,7 +7,7 @@ use crate::harness::{Farm, Gpu, Lab, Visitor, assert_has};
 
 const CONVOLUTIONS: &str = r#"{name: net, kind: conv, runner: miopen, cases: "${build}/net.txt"}"#;
 const CHECKS: &str = r#"{name: checks, kind: command, cases: {solver: ["${build}/check"]}}"#;
-const THIRD: &str = "8-8-8-3x3-8-8-8-3-1x1-1x1-1x1-0-NCHW-FP32-F";
+const THIRD: &str = "1-8-8-1x1-8-8-8-3-0x0-1x1-1x1-0-NCHW-FP32-F";
 
 #[track_caller]
 fn gate(farm: &Farm, arguments: &str, exit: i32) -> GateReport {

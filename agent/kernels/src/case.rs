@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use gfxfarm_jobs::conv::{DataType, Problem};
-use gfxfarm_jobs::result::{Details, Measurement, Outcome};
+use gfxfarm_jobs::result::{Details, Measurement, Outcome, VERIFIED_BY};
 use gfxfarm_jobs::suite::conv::request::Drill;
 use half::{bf16, f16};
 
@@ -50,6 +50,9 @@ pub fn run(
         DataType::Fp32 => convolve_and_check::<f32>(device, &geometry, corrupt, out),
         DataType::Fp16 => convolve_and_check::<f16>(device, &geometry, corrupt, out),
         DataType::Bf16 => convolve_and_check::<bf16>(device, &geometry, corrupt, out),
+        DataType::Int8 => {
+            Ok((Outcome::Skipped, Details::because("the built-in kernels do not take int8")))
+        }
     }
 }
 
@@ -69,7 +72,11 @@ fn convolve_and_check<E: Element>(
     let check_seconds = start.elapsed().as_secs_f64();
 
     let (outcome, mut details) = match verdict {
-        Ok(()) => (Outcome::Passed, Details::default()),
+        Ok(()) => {
+            let basis = Measurement::Text("an exact check of every element on the host".into());
+            let measurements = [(VERIFIED_BY.to_owned(), basis)].into();
+            (Outcome::Passed, Details { measurements, ..Details::default() })
+        }
         Err(wrong) => (Outcome::Failed, Details::because(format!("wrong result: {wrong}"))),
     };
     let figures = [

@@ -5,7 +5,6 @@
 //! one row and one column a group. The arithmetic is modulo 2³² and the weights are odd, so a
 //! single error never vanishes. Where both dimensions are 1, this is the plain reference.
 
-use gfxfarm_jobs::conv::Direction;
 use rayon::prelude::*;
 
 use crate::data::{Computed, Element, Operands, Stream};
@@ -107,7 +106,7 @@ fn element(
     [row, group, column, d, h, w]: [usize; 6],
 ) -> i32 {
     let [depths, heights, widths] =
-        [(0, d), (1, h), (2, w)].map(|(axis, at)| meetings(geometry, axis, at));
+        [(0, d), (1, h), (2, w)].map(|(axis, at)| geometry.meetings(axis, at));
     let mut sum = 0_i32;
     for inner in 0..left.shape.extents[INNER] {
         for (left_d, right_d) in &depths {
@@ -122,32 +121,6 @@ fn element(
         }
     }
     sum
-}
-
-/// Along one spatial axis, the coordinates in the left and the right operand whose product goes
-/// into coordinate `at` of the result. All three directions solve the same equation:
-/// `input + pad = output · stride + tap · dilation`.
-fn meetings(geometry: &Geometry, axis: usize, at: usize) -> Vec<(usize, usize)> {
-    let outputs = geometry.outputs[axis] as usize;
-    let axis = geometry.problem.axes()[axis];
-    let [inputs, taps, pad, stride, dilation] =
-        [axis.input, axis.filter, axis.pad, axis.stride, axis.dilation].map(|size| size as usize);
-    let input = |output: usize, tap: usize| {
-        (output * stride + tap * dilation).checked_sub(pad).filter(|&input| input < inputs)
-    };
-    let output = |input: usize, tap: usize| {
-        let span = (input + pad).checked_sub(tap * dilation)?;
-        (span % stride == 0 && span / stride < outputs).then_some(span / stride)
-    };
-    match geometry.problem.direction {
-        Direction::Forward => (0..taps).filter_map(|tap| Some((input(at, tap)?, tap))).collect(),
-        Direction::BackwardData => {
-            (0..taps).filter_map(|tap| Some((output(at, tap)?, tap))).collect()
-        }
-        Direction::BackwardWeights => {
-            (0..outputs).filter_map(|o| Some((input(o, at)?, o))).collect()
-        }
-    }
 }
 
 /// A number that is known to be an integer.

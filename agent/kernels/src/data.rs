@@ -77,6 +77,7 @@ pub enum Stream {
     Right,
     OuterWeights,
     InnerWeights,
+    Samples,
 }
 
 impl Stream {

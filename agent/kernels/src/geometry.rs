@@ -41,7 +41,7 @@ pub struct Shape {
 
 impl Shape {
     /// `order` lists the dimensions as memory has them, slowest first.
-    fn new(extents: [u32; 6], order: [usize; 6]) -> Result<Self, Unsupported> {
+    fn new(extents: [u32; 6], order: [usize; 6], limit: usize) -> Result<Self, Unsupported> {
         let extents = extents.map(|extent| extent as usize);
         let mut strides = [0; 6];
         let mut len = 1_usize;
@@ -51,7 +51,7 @@ impl Shape {
         }
         match len {
             0 => Err(Unsupported::Empty),
-            1..=MAX_ELEMENTS => Ok(Shape { extents, strides }),
+            _ if len <= limit => Ok(Shape { extents, strides }),
             _ => Err(Unsupported::Elements),
         }
     }
@@ -97,15 +97,9 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    /// For a problem that the built-in kernels can run.
     pub fn new(problem: &Problem) -> Result<Self, Unsupported> {
-        let Problem { batch, groups, in_channels, out_channels, layouts, .. } = *problem;
-        if !in_channels.is_multiple_of(groups) || !out_channels.is_multiple_of(groups) {
-            return Err(Unsupported::UnevenGroups);
-        }
-        let axes = problem.axes();
-        if groups == 0 || axes.iter().any(|axis| axis.dilation == 0) {
-            return Err(Unsupported::Empty);
-        }
+        let (groups, axes) = (problem.groups, problem.axes());
         if groups > MAX_GROUPS {
             return Err(Unsupported::Groups);
         }
@@ -115,13 +109,34 @@ impl Geometry {
         if axes.iter().map(|axis| u128::from(axis.stride)).product::<u128>() > MAX_STRIDE_OFFSETS {
             return Err(Unsupported::Strides);
         }
+        Geometry::with_limit(problem, MAX_ELEMENTS)
+    }
+
+    /// For any problem whose tensors have at most this many elements.
+    pub fn with_limit(problem: &Problem, elements: usize) -> Result<Self, Unsupported> {
+        let Problem { batch, groups, in_channels, out_channels, layouts, .. } = *problem;
+        if !in_channels.is_multiple_of(groups) || !out_channels.is_multiple_of(groups) {
+            return Err(Unsupported::UnevenGroups);
+        }
+        let axes = problem.axes();
+        if groups == 0 || axes.iter().any(|axis| axis.dilation == 0) {
+            return Err(Unsupported::Empty);
+        }
 
         let outputs = axes.map(|axis| axis.output().unwrap_or(0));
         let extents = |outer, inner, [d, h, w]: [u32; 3]| [outer, groups, inner, d, h, w];
         let (c, k) = (in_channels / groups, out_channels / groups);
-        let x = Shape::new(extents(batch, c, axes.map(|a| a.input)), image_order(layouts.input))?;
-        let w = Shape::new(extents(k, c, axes.map(|a| a.filter)), filter_order(layouts.weights))?;
-        let y = Shape::new(extents(batch, k, outputs), image_order(layouts.output))?;
+        let x = Shape::new(
+            extents(batch, c, axes.map(|a| a.input)),
+            image_order(layouts.input),
+            elements,
+        )?;
+        let w = Shape::new(
+            extents(k, c, axes.map(|a| a.filter)),
+            filter_order(layouts.weights),
+            elements,
+        )?;
+        let y = Shape::new(extents(batch, k, outputs), image_order(layouts.output), elements)?;
         let (left, right, result) = match problem.direction {
             Direction::Forward => (x, w, y),
             Direction::BackwardData => (y, w.transposed(), x),
@@ -136,6 +151,35 @@ impl Geometry {
         let counts = [problem.batch, problem.out_channels, problem.in_channels / problem.groups];
         let sizes = counts.into_iter().chain(self.outputs).chain(problem.axes().map(|a| a.filter));
         2.0 * sizes.map(f64::from).product::<f64>()
+    }
+
+    /// Along one spatial axis, the coordinates in the left and the right operand whose product goes
+    /// into coordinate `at` of the result. All three directions solve the same equation:
+    /// `input + pad = output · stride + tap · dilation`.
+    pub fn meetings(&self, axis: usize, at: usize) -> Vec<(usize, usize)> {
+        let outputs = self.outputs[axis] as usize;
+        let axis = self.problem.axes()[axis];
+        let [inputs, taps, pad, stride, dilation] =
+            [axis.input, axis.filter, axis.pad, axis.stride, axis.dilation]
+                .map(|size| size as usize);
+        let input = |output: usize, tap: usize| {
+            (output * stride + tap * dilation).checked_sub(pad).filter(|&input| input < inputs)
+        };
+        let output = |input: usize, tap: usize| {
+            let span = (input + pad).checked_sub(tap * dilation)?;
+            (span % stride == 0 && span / stride < outputs).then_some(span / stride)
+        };
+        match self.problem.direction {
+            Direction::Forward => {
+                (0..taps).filter_map(|tap| Some((input(at, tap)?, tap))).collect()
+            }
+            Direction::BackwardData => {
+                (0..taps).filter_map(|tap| Some((output(at, tap)?, tap))).collect()
+            }
+            Direction::BackwardWeights => {
+                (0..outputs).filter_map(|o| Some((input(o, at)?, o))).collect()
+            }
+        }
     }
 
     /// Names an element of the result as its tensor is usually indexed: `y[n=0, k=3, h=1, w=2]`.

@@ -12,6 +12,7 @@ mod geometry;
 mod gpu;
 mod memory;
 mod plan;
+mod recompute;
 #[cfg(test)]
 mod tests;
 
@@ -28,6 +29,7 @@ use crate::error::Cause;
 pub use crate::error::Error;
 use crate::gpu::driver::Driver;
 use crate::gpu::library::{Installation, Vendor};
+pub use crate::recompute::{Disagreement, recompute};
 
 /// Runs the cases on the one device that the environment leaves visible, and reports each to `out`.
 ///

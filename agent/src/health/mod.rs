@@ -1,11 +1,11 @@
 //! Whether a device works, and the ladder that is climbed when it may not.
 
 pub mod probe;
+mod proofs;
 
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::wire::Condition;
@@ -13,10 +13,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use self::probe::Probed;
-use crate::cache::{Cache, Held};
+pub use self::proofs::Proofs;
+use crate::cache::Held;
 use crate::host::Station;
 use crate::link::Slot;
 use crate::process::{Spec, TICK};
+use crate::rocm;
 
 /// For the owner's reset and reboot commands.
 const COMMAND_TIME: Duration = Duration::from_secs(120);
@@ -42,9 +44,9 @@ pub struct Health {
     /// Kernel messages from before this have been dealt with.
     settled: Instant,
     probed: Instant,
-    /// A build that the device has passed its probe with, for a host without ROCm.
-    known_good: Option<Held>,
-    known_good_file: PathBuf,
+    proofs: Proofs,
+    /// How the host's own runtime failed, on a device that has never passed with it.
+    host_failure: Option<String>,
     rejected_builds: Vec<Digest>,
     /// An earlier agent's processes may still be on the device.
     has_leftovers: bool,
@@ -54,12 +56,10 @@ pub struct Health {
 impl Health {
     pub fn new(
         station: Arc<Station>,
-        cache: &Arc<Cache>,
-        known_good_file: PathBuf,
+        proofs: Proofs,
         slot: Slot,
         shutdown: CancellationToken,
     ) -> Health {
-        let remembered = fs::read_to_string(&known_good_file).unwrap_or_default();
         Health {
             station,
             slot,
@@ -68,8 +68,8 @@ impl Health {
             verdict: Verdict::Works,
             settled: Instant::now(),
             probed: Instant::now(),
-            known_good: remembered.parse().ok().and_then(|digest| cache.find(digest)),
-            known_good_file,
+            proofs,
+            host_failure: None,
             rejected_builds: Vec::new(),
             has_leftovers: true,
             wants_reboot: false,
@@ -154,7 +154,7 @@ impl Health {
     /// Lets an unproven device prove itself with a build. Says why the device can do no work.
     pub fn admit(&mut self, build: Option<&Held>, stop: &CancellationToken) -> Result<(), String> {
         let build = match (&self.verdict, build) {
-            (Verdict::Works, _) => return Ok(()),
+            (Verdict::Works, _) => return self.check_runtime(build),
             (Verdict::Unproven(_), Some(build)) => build,
             (Verdict::Unproven(why), None) => {
                 return Err(format!("the run has no build, and {why}"));
@@ -163,21 +163,30 @@ impl Health {
         };
         match self.probe(Some(build), stop) {
             Probed::Passed(_) => {
-                if let Err(error) = fs::write(&self.known_good_file, build.digest.to_string()) {
-                    warn!("{}: {error}", self.known_good_file.display());
-                }
-                self.known_good = Some(build.clone());
+                self.proofs.add_build(build);
                 self.rejected_builds.clear();
                 self.conclude(Verdict::Works);
                 Ok(())
             }
-            Probed::NoRuntime(why) | Probed::Failed(why) => {
+            Probed::NoRuntime(why) | Probed::Failed(why) | Probed::Crashed(why) => {
                 if !stop.is_cancelled() {
                     self.rejected_builds.truncate(REMEMBERED_REJECTIONS);
                     self.rejected_builds.insert(0, build.digest);
                 }
-                Err(format!("the host has no GPU runtime, and the build's did not work: {why}"))
+                Err(format!(
+                    "the host has no GPU runtime that works, and the build's did not work: {why}"
+                ))
             }
+        }
+    }
+
+    /// Work that would run on a broken ROCm of the host's would have its build blamed for that.
+    fn check_runtime(&self, build: Option<&Held>) -> Result<(), String> {
+        match &self.host_failure {
+            Some(why) if !build.is_some_and(|build| rocm::has_hip(&build.path)) => {
+                Err(format!("the run brings no ROCm, and the host's does not work here: {why}"))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -187,22 +196,49 @@ impl Health {
 
     fn examine(&mut self, permit: &CancellationToken) -> Verdict {
         self.end_leftovers();
-        let launcher = &self.station.launcher;
-        if self.has_leftovers || launcher.has_survivor() {
+        if self.has_leftovers || self.station.launcher.has_survivor() {
             return Verdict::Sick(SURVIVOR.to_owned());
         }
         if !probe::is_needed(&self.station) {
             return Verdict::Works;
         }
-        let probed = match (self.probe(None, permit), &self.known_good) {
-            (Probed::NoRuntime(_), Some(build)) => self.probe(Some(build), permit),
-            (probed, _) => probed,
+        // A runtime that has crashed on the card is not let loose on it again once a build works.
+        let mut verdict = match (&self.host_failure, self.proofs.build()) {
+            (Some(why), Some(_)) => Verdict::Unproven(why.clone()),
+            _ => self.examine_with_host(permit),
         };
-        match probed {
-            _ if launcher.has_survivor() => Verdict::Sick(SURVIVOR.to_owned()),
-            Probed::Passed(_) => Verdict::Works,
+        if let (Verdict::Unproven(_), Some(build)) = (&verdict, self.proofs.build()) {
+            verdict = match self.probe(Some(build), permit) {
+                Probed::Passed(_) => Verdict::Works,
+                Probed::NoRuntime(why) => Verdict::Unproven(why),
+                Probed::Failed(why) | Probed::Crashed(why) => Verdict::Sick(why),
+            };
+        }
+        match self.station.launcher.has_survivor() {
+            true => Verdict::Sick(SURVIVOR.to_owned()),
+            false => verdict,
+        }
+    }
+
+    fn examine_with_host(&mut self, permit: &CancellationToken) -> Verdict {
+        let host = &self.station.host;
+        // The owner's probe speaks of the device itself, where there is no host ROCm to suspect.
+        let is_owners_word = host.options.probe.is_some() && host.environment.rocm.is_none();
+        self.host_failure = None;
+        match self.probe(None, permit) {
+            Probed::Passed(_) => {
+                self.proofs.add_host();
+                Verdict::Works
+            }
             Probed::NoRuntime(why) => Verdict::Unproven(why),
-            Probed::Failed(why) => Verdict::Sick(why),
+            Probed::Failed(why) if is_owners_word || permit.is_cancelled() => Verdict::Sick(why),
+            Probed::Failed(why) | Probed::Crashed(why) if self.proofs.has_passed_on_host() => {
+                Verdict::Sick(why)
+            }
+            Probed::Failed(why) | Probed::Crashed(why) => {
+                self.host_failure = Some(why.clone());
+                Verdict::Unproven(format!("it has never passed with the host's runtime: {why}"))
+            }
         }
     }
 
@@ -211,7 +247,7 @@ impl Health {
         loop {
             let began = Instant::now();
             let probed = probe::run(&self.station, build.map(|held| &*held.path), stop);
-            let is_spoilt = matches!(probed, Probed::Failed(_))
+            let is_spoilt = matches!(probed, Probed::Failed(_) | Probed::Crashed(_))
                 && self.station.sighting(began).neighbour_reset.is_some();
             if !is_spoilt || repeats == SPOILT_PROBES || stop.is_cancelled() {
                 return probed;

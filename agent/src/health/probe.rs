@@ -17,6 +17,7 @@ pub enum Probed {
     Passed(String),
     NoRuntime(String),
     Failed(String),
+    Crashed(String),
 }
 
 /// A processor that can run the agent needs no probe, unless its owner has given one.
@@ -46,6 +47,11 @@ pub fn run(station: &Station, build: Option<&Path>, stop: &CancellationToken) ->
         let words = captured.last_line().unwrap_or_else(|| "the probe found no GPU runtime".into());
         Probed::NoRuntime(words.trim_start_matches("gfxfarm: ").to_owned())
     } else {
-        Probed::Failed(format!("the probe {}", captured.failure(limit)))
+        let why = format!("the probe {}", captured.failure(limit));
+        match captured.ending {
+            // A shell reports its child's signal as 128 and the signal's number.
+            Some(Ending::Exited(Exit::Signal(_) | Exit::Code(129..))) => Probed::Crashed(why),
+            _ => Probed::Failed(why),
+        }
     }
 }

@@ -191,8 +191,8 @@ impl Lookout {
         let Steward { choices, slot, cache, state, .. } = &self.steward;
         let ByteSize(cap) = choices.max_disk.filter(|_| slot.holds_gpu())?;
         let written = disk::size_of_tree(&state.join("work"));
-        cache.evict(cap.saturating_sub(written));
-        let is_over = written.saturating_add(cache.bytes()) > cap;
+        cache.trees.evict(cap.saturating_sub(written));
+        let is_over = written.saturating_add(cache.trees.bytes()) > cap;
         is_over.then(|| format!("tests and their build went over --max-disk, {}", ByteSize(cap)))
     }
 }

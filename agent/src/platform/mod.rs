@@ -5,7 +5,7 @@
 mod os;
 
 pub use self::os::{
-    BASIC_VARIABLES, COOL_DOWN, COOL_DOWNS_QUEUE, LIBRARY_DIRECTORY, LIBRARY_VARIABLE, Load,
+    BASIC_VARIABLES, COOL_DOWN, COOL_DOWNS_QUEUE, LIBRARY_DIRECTORIES, LIBRARY_VARIABLE, Load,
     ProcessTree, ROCM_VARIABLES, Requests, SYSTEM_PATHS, children_memory, copy_link,
     drives_display, end_leftovers, free_bytes, install_service, is_desktop_in_use, is_on_battery,
     keep, open_kernel_log, open_kfd_events, open_unblocked, open_up, release_memory,

@@ -15,7 +15,7 @@ use super::{Halt, Setback, Shard};
 use crate::host::Station;
 use crate::platform::ProcessTree;
 use crate::process::{Ending, Excerpt, Lines, Spec, Step, TICK};
-use crate::{disk, environment};
+use crate::{disk, environment, rocm};
 
 /// The head and the tail that are kept of a case's output.
 const CASE_OUTPUT: (usize, usize) = (8 << 10, 56 << 10);
@@ -41,7 +41,8 @@ impl Shard<'_> {
             halt: None,
         };
         let mut last = None;
-        for command in launch.commands {
+        for mut command in launch.commands {
+            run.reader.prepare(&mut command);
             let (ending, next) = run.command(command, &launch.cases, stdout);
             last = ending;
             if next == Next::Done || run.halt.is_some() {
@@ -161,7 +162,7 @@ impl Run<'_, '_> {
             if self.shard.wants_runtime() && now - started > runtime_due {
                 runtime_due += runtime_due.min(LONGEST_RUNTIME_INTERVAL);
                 self.shard.runtime =
-                    tree.libraries().into_iter().find(|it| environment::is_gpu_runtime(it));
+                    tree.libraries().into_iter().find(|it| rocm::is_gpu_runtime(it));
             }
         }
         None
@@ -272,7 +273,12 @@ impl Run<'_, '_> {
         if incident.outcome == Outcome::Skipped && self.has_lost_its_gpu(&incident.details) {
             (incident.outcome, incident.details.fault) = (Outcome::Failed, Some(Fault::NoDevice));
         }
-        if !incident.outcome.is_failure() {
+        if let (Outcome::Passed, Some(case)) = (incident.outcome, incident.case) {
+            let is_complete = self.supervisor.count_pass(case);
+            if is_complete {
+                self.shard.record(incident);
+            }
+        } else if !incident.outcome.is_failure() {
             self.shard.record(incident);
         } else if disk::is_full(&self.shard.work) {
             incident.details = Details::because(Setback::DiskFull.to_string());

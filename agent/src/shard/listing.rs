@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::time::Instant;
 
 use gfxfarm_jobs::blob::{self, Digest};
 use gfxfarm_jobs::selection::MAX_CASES;
@@ -18,7 +19,7 @@ use crate::process::quote;
 const EVIDENCE_BYTES: u64 = 8 << 10;
 
 impl Shard<'_> {
-    pub(super) fn list(&mut self, kind: &dyn Kind, context: &Context) -> Result<Digest, Halt> {
+    pub(super) fn list(&mut self, kind: &dyn Kind, context: &Context) -> Result<Listing, Halt> {
         let listing = match kind.list(context).map_err(Halt::suite)? {
             Lister::Known(listing) => listing,
             Lister::Ask(queries) => {
@@ -38,14 +39,21 @@ impl Shard<'_> {
         if let Some(name) = listing.names.iter().find(|name| !seen.insert(name.as_str())) {
             return Err(Halt::suite(format!("the suite lists {} twice", quote(name))));
         }
-        let kept = blob::pack(&listing).and_then(|packed| self.journal.attach_bytes(&packed));
-        kept.map_err(|error| Setback::io("keep the listing", &error).into())
+        Ok(listing)
+    }
+
+    pub(super) fn attach_listing(&mut self, listing: &Listing) -> Result<Digest, Setback> {
+        let kept = blob::pack(listing).and_then(|packed| self.journal.attach_bytes(&packed));
+        kept.map_err(|error| Setback::io("keep the listing", &error))
     }
 
     fn ask(&mut self, query: Query, file: &Path) -> Result<Listing, Halt> {
         let reader = Box::new(MustSucceed::default());
         let launch = Launch { cases: Vec::new(), commands: vec![query.command], reader };
-        let ran = self.launch(launch, &mut Roster::new(Vec::new(), Vec::new()), Some(file));
+        let began = Instant::now();
+        let ran = self.launch(launch, &mut Roster::new(Vec::new(), Vec::new(), 1), Some(file));
+        // Listing is all start-up, so the first shards can be cut knowing what a start costs.
+        self.startup = self.startup.max(ran.is_ok().then(|| began.elapsed()));
         // The agent must not follow a link that the program has left in the file's place.
         if file.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Err(Halt::suite("the program replaced the file that held its listing"));

@@ -11,10 +11,12 @@ mod warrant;
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gfxfarm_jobs::job::Timeouts;
 use gfxfarm_jobs::result::{Details, Outcome};
+use gfxfarm_jobs::suite::spirv;
 use gfxfarm_jobs::wire::{End, Evidence, Lease, ProcessLog, ShardLog, Work};
 use tokio_util::sync::CancellationToken;
 
@@ -132,7 +134,7 @@ pub fn carry_out(lease: Lease, journal: Journal, means: Means<'_>) -> bool {
         }
     };
     let mut shard = Shard::new(station, journal, stop, &prepared, lease.attempt);
-    let ended = shard.work(lease.work, &prepared, supplies).map_err(|halt| match halt {
+    let ended = shard.work(lease, &prepared, supplies).map_err(|halt| match halt {
         Halt::Incident(it) if !it.is_grave() && disk::is_full(&shard.work) => {
             Setback::DiskFull.into()
         }
@@ -211,16 +213,22 @@ impl<'a> Shard<'a> {
 
     fn work(
         &mut self,
-        work: Work,
+        lease: Lease,
         prepared: &'a Prepared,
         supplies: &mut Supplies,
     ) -> Result<End, Halt> {
         let Prepared { suite, kind, context, .. } = prepared;
-        let Work::Run { listing, cases, usual_ms } = work else {
-            return self.list(&**kind, context).map(End::Listed);
+        let Work::Run { listing, cases, usual_ms } = lease.work else {
+            // One that cannot be had is only a reason to list afresh.
+            let known = lease.known_listing.and_then(|it| supplies.listing(it, self.stop).ok());
+            let listing = match known {
+                Some(known) => known,
+                None => Arc::new(self.list(&**kind, context)?),
+            };
+            return Ok(End::Listed(self.attach_listing(&listing)?));
         };
         let listing = supplies.listing(listing, self.stop)?;
-        let mut roster = Roster::new(cases.iter().collect(), usual_ms);
+        let mut roster = Roster::new(cases.iter().collect(), usual_ms, context.repeats);
         if roster.cases.last().is_none_or(|&last| last as usize >= listing.names.len()) {
             return Err(Setback::Other("the lease's cases are not in its listing".into()).into());
         }
@@ -233,7 +241,7 @@ impl<'a> Shard<'a> {
             if let Some(setback) = self.setback() {
                 return Err(setback.into());
             }
-            self.launch(launch, &mut roster, None)?;
+            self.launch(spirv::enforce(launch, context), &mut roster, None)?;
             if self.station.launcher.has_survivor() {
                 break;
             }

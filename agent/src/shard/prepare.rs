@@ -118,6 +118,8 @@ impl Supplies {
             env: suite.env.clone(),
             args: suite.args.clone(),
             require: suite.require.clone(),
+            repeats: if kind.can_repeat() { lease.repeats.max(1) } else { 1 },
+            start_seconds: lease.start_seconds,
         };
         Ok(Prepared { suite, kind, context, build, cell })
     }

@@ -11,24 +11,28 @@ use super::incident::Incident;
 /// A case with a history is far overdue after this, plus this many times its usual duration.
 const EARLY_STOP: (Duration, u32) = (Duration::from_secs(10), 10);
 
-/// The cases of a lease, and which of them have begun.
+/// The cases of a lease, and how often each has begun and passed.
 pub struct Roster {
     /// Ascending.
     pub cases: Vec<CaseIndex>,
     usual_ms: Vec<u32>,
-    has_begun: Vec<bool>,
+    repeats: u32,
+    begun: Vec<u32>,
+    passed: Vec<u32>,
 }
 
 impl Roster {
-    pub fn new(cases: Vec<CaseIndex>, usual_ms: Vec<u32>) -> Roster {
-        Roster { has_begun: vec![false; cases.len()], cases, usual_ms }
+    pub fn new(cases: Vec<CaseIndex>, usual_ms: Vec<u32>, repeats: u32) -> Roster {
+        let (begun, passed) = (vec![0; cases.len()], vec![0; cases.len()]);
+        Roster { cases, usual_ms, repeats, begun, passed }
     }
 
-    /// The case's usual duration in milliseconds, unless it is not the lease's or has run before.
+    /// The case's usual duration in milliseconds, unless it is not the lease's or runs too often.
     fn begin(&mut self, case: CaseIndex) -> Option<u32> {
         let position = self.cases.binary_search(&case).ok()?;
-        let is_first = !std::mem::replace(&mut self.has_begun[position], true);
-        is_first.then(|| self.usual_ms.get(position).copied().unwrap_or(0))
+        self.begun[position] += 1;
+        let is_expected = self.begun[position] <= self.repeats;
+        is_expected.then(|| self.usual_ms.get(position).copied().unwrap_or(0))
     }
 }
 
@@ -90,6 +94,14 @@ impl<'a> Supervisor<'a> {
         incident
     }
 
+    /// Counts a pass, and tells whether the case has now passed as often as the lease asks.
+    pub fn count_pass(&mut self, case: CaseIndex) -> bool {
+        let Roster { cases, passed, repeats, .. } = &mut *self.roster;
+        let Ok(position) = cases.binary_search(&case) else { return false };
+        passed[position] += 1;
+        passed[position] == *repeats
+    }
+
     /// A failure that is the suite's whatever is in flight.
     pub fn suite_failed(&self, outcome: Outcome, why: String, now: Instant) -> Incident {
         Incident { case: None, ..self.incident(outcome, Details::because(why), now) }
@@ -143,7 +155,7 @@ mod tests {
 
     #[test]
     fn start_up_time_is_not_charged_to_the_first_case_and_is_given_again_between_cases() {
-        let (mut roster, start) = (Roster::new(vec![4], vec![]), Instant::now());
+        let (mut roster, start) = (Roster::new(vec![4], vec![], 1), Instant::now());
         let mut supervisor = Supervisor::new(&mut roster, limits(None), start);
         assert!(supervisor.overdue(start + seconds(60)).is_none());
         assert_eq!(supervisor.overdue(start + seconds(61)).unwrap().case, None);
@@ -164,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_case_that_usually_takes_a_second_is_stopped_early_though_its_limit_is_an_hour() {
-        let (mut roster, start) = (Roster::new(vec![4, 9], vec![0, 1000]), Instant::now());
+        let (mut roster, start) = (Roster::new(vec![4, 9], vec![0, 1000], 1), Instant::now());
         let mut supervisor = Supervisor::new(&mut roster, limits(None), start);
         supervisor.began(9, start);
         assert!(supervisor.overdue(start + seconds(20)).is_none());
@@ -175,7 +187,7 @@ mod tests {
 
     #[test]
     fn output_winds_back_the_silence_clock_but_not_the_cases_own() {
-        let (mut roster, start) = (Roster::new(vec![0], vec![]), Instant::now());
+        let (mut roster, start) = (Roster::new(vec![0], vec![], 1), Instant::now());
         let mut supervisor = Supervisor::new(&mut roster, limits(Some(seconds(5))), start);
         assert!(supervisor.overdue(start + seconds(30)).is_none(), "start-up may be silent");
         supervisor.began(0, start);
@@ -189,7 +201,7 @@ mod tests {
 
     #[test]
     fn a_case_that_was_not_asked_for_or_runs_again_gets_no_result_of_its_own() {
-        let (mut roster, now) = (Roster::new(vec![4], vec![]), Instant::now());
+        let (mut roster, now) = (Roster::new(vec![4], vec![], 1), Instant::now());
         let mut supervisor = Supervisor::new(&mut roster, limits(None), now);
         let charged = [7, 4, 4].map(|case| {
             supervisor.began(case, now);

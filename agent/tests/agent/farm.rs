@@ -190,6 +190,9 @@ impl Farm {
         let source = JobSource { text, files: self.files.clone(), ..JobSource::default() };
         self.leases += 1;
         let lease = Lease {
+            repeats: 1,
+            start_seconds: None,
+            known_listing: None,
             id: LeaseId { run: "run".parse().unwrap(), number: self.leases },
             job: self.controller.store(blob::pack(&source).unwrap()),
             choice: Choice { entry: 0, suite: "suite".into(), variant: None, part: String::new() },

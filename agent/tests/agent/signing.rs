@@ -39,6 +39,9 @@ impl Signed {
         let source = JobSource { text: JOB.into(), files, ..JobSource::default() };
         let (job, build) = (store(&farm, &source), farm.tree(&[("test", TEST)]));
         let lease = Lease {
+            repeats: 1,
+            start_seconds: None,
+            known_listing: None,
             id: LeaseId { run: "run".parse().unwrap(), number: 0 },
             job,
             job_signature: key.sign(Subject::Job(job)).ok(),
@@ -86,7 +89,7 @@ fn choice(suite: &str, variant: Option<&str>) -> Choice {
 }
 
 fn run(farm: &Farm, case: &str) -> Work {
-    let listing = store(farm, &Listing { names: vec![case.into()], skipped: Vec::new() });
+    let listing = store(farm, &Listing::from(vec![case.to_owned()]));
     Work::Run { listing, cases: [0].into_iter().collect(), usual_ms: Vec::new() }
 }
 

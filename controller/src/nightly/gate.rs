@@ -173,7 +173,10 @@ impl App {
         for suspects in &inquiry.suspects {
             listings.push(self.put_needed(suspects.listing(repeats)).await?);
         }
-        let plans = [self.plan_of(&sides[0]).await?, self.plan_of(&sides[1]).await?];
+        let mut plans = [self.plan_of(&sides[0]).await?, self.plan_of(&sides[1]).await?];
+        for plan in &mut plans {
+            self.bring_up_to_date(plan).await?;
+        }
         let mut unopened = Vec::new();
         for id in ids {
             unopened.push(self.store.state_of(id).await?.is_none().then(|| id.clone()));

@@ -150,6 +150,7 @@ impl Farm {
                     || holds(&run.plan.files)
                     || holds(&run.plan.target_of(task).build)
                     || run.tasks[task].listing.as_ref().is_some_and(|listed| listed.digest == blob)
+                    || run.plan.tasks[task].known_listings.iter().any(|it| it.digest == blob)
             };
             // The tasks first, since a run may have 10,000 leases.
             (0..run.tasks.len()).any(needs_it)

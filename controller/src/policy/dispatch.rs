@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use gfxfarm_jobs::ability::Ability;
 use gfxfarm_jobs::id::{DeviceName, LeaseId};
 use gfxfarm_jobs::wire::{Lease, Work};
 use roaring::RoaringBitmap;
@@ -34,6 +35,8 @@ struct Reluctance {
     has_only_failed: bool,
     /// No audit would find the cases that a listing leaves out.
     would_list_as_volunteer: bool,
+    /// The first release misreads some case lists.
+    would_list_out_of_date: bool,
 }
 
 impl Dispatcher<'_> {
@@ -43,13 +46,19 @@ impl Dispatcher<'_> {
         }
         let mut demands = self.run.tasks[self.task].demands();
         demands.sort_by_key(|demand| self.would_prove_nothing(demand.rerun, device));
+        if self.run.tasks[self.task].stopwatch.is_start_dear() {
+            self.gather_retries(&mut demands);
+        }
+        let repeats = |rerun: &Rerun| self.repeats(rerun, profile);
         let mut suitable =
             demands.iter().filter(|demand| self.suits(demand.rerun, device, profile));
         loop {
             let Demand { rerun, purpose, cases } = suitable.next()?;
             let is_alike = |other: &&Demand| {
                 let alike = (other.purpose, other.rerun.attempt, other.rerun.replay);
-                alike == (*purpose, rerun.attempt, rerun.replay) && *other.rerun != FIRST_RUN
+                alike == (*purpose, rerun.attempt, rerun.replay)
+                    && repeats(other.rerun) == repeats(rerun)
+                    && *other.rerun != FIRST_RUN
             };
             let batch = suitable
                 .clone()
@@ -69,9 +78,29 @@ impl Dispatcher<'_> {
                     cases: cases.iter().collect(),
                     purpose: *purpose,
                     audit_share: self.audit_share(device, profile),
+                    repeats: repeats(rerun),
                 });
             }
         }
+    }
+
+    /// Puts earlier attempts first, and holds back those that a running shard may still add to, so
+    /// that each round of retries takes one start.
+    fn gather_retries(&self, demands: &mut Vec<Demand>) {
+        let running = self.run.live.values().map(|&shard| &self.run.ledger.shard(shard).grant);
+        let earliest = running.filter(|it| it.task == self.task).map(|it| it.attempt).min();
+        let is_incident = |demand: &Demand| matches!(demand.purpose, Purpose::Incident(_));
+        demands
+            .retain(|it| is_incident(it) || earliest.is_none_or(|first| it.rerun.attempt <= first));
+        demands.sort_by_key(|demand| (!is_incident(demand), demand.rerun.attempt));
+    }
+
+    /// Where a start is dear, the passes that clear a wrong result are made in one process.
+    fn repeats(&self, rerun: &Rerun, profile: &Profile) -> u32 {
+        let is_possible = self.run.plan.tasks[self.task].can_repeat
+            && profile.abilities.contains(&Ability::Repeats);
+        let is_dear = self.run.tasks[self.task].stopwatch.is_start_dear();
+        if is_possible && is_dear { rerun.passes_wanted.max(1) } else { 1 }
     }
 
     /// Whether the rules let this device run the work at all.
@@ -112,10 +141,11 @@ impl Dispatcher<'_> {
     }
 
     fn reluctance(&self, rerun: &Rerun, device: &DeviceName) -> Reluctance {
-        let is_volunteers =
-            || self.fleet.device(device).is_some_and(|it| it.profile.volunteer.is_some());
+        let would_list = self.run.tasks[self.task].listing.is_none();
+        let lister = would_list.then(|| self.fleet.device(device)).flatten().map(|it| &it.profile);
         Reluctance {
-            would_list_as_volunteer: self.run.tasks[self.task].listing.is_none() && is_volunteers(),
+            would_list_as_volunteer: lister.is_some_and(|it| it.volunteer.is_some()),
+            would_list_out_of_date: lister.is_some_and(|it| it.abilities.is_empty()),
             was_outlier: self.run.ledger.outliers.contains(device),
             host_could_not_start: self.run.tasks[self.task].shuns(&device.agent, self.now),
             failed_on_host: rerun.failed_on.iter().any(|failed| failed.agent == device.agent),
@@ -145,6 +175,7 @@ impl Dispatcher<'_> {
             stopwatch: &task.stopwatch,
             forecast,
             crew: self.groups(rerun).map(|devices| devices.len()).sum(),
+            out: &task.cases.out,
             pace,
             may_decline: pace >= SLOW_PACE && self.candidates(rerun).any(is_faster),
         }
@@ -188,6 +219,9 @@ impl Run {
                     }
                 }
             };
+        let known = self.plan.known_listing(grant.task, &grant.profile.pool);
+        let known_listing =
+            known.filter(|_| grant.attempt == 1 && task.listing.is_none()).map(|it| it.digest);
         Lease {
             id: LeaseId { run: self.id.clone(), number },
             job: self.plan.job,
@@ -197,6 +231,9 @@ impl Run {
             work,
             job_signature: self.plan.signature.clone(),
             build_signature: self.plan.target_of(grant.task).build_signature.clone(),
+            repeats: grant.repeats,
+            start_seconds: task.stopwatch.start_seconds().map(|seconds| seconds as f32),
+            known_listing,
         }
     }
 }

@@ -81,6 +81,9 @@ pub struct Grant {
     pub purpose: Purpose,
     /// The part of its results that another machine is to repeat.
     pub audit_share: f64,
+    /// See [`Lease::repeats`](gfxfarm_jobs::wire::Lease::repeats).
+    #[serde(default)]
+    pub repeats: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use gfxfarm_jobs::ability::Ability;
 use gfxfarm_jobs::blob::Tree;
 use gfxfarm_jobs::id::{AgentName, DeviceName};
 use gfxfarm_jobs::signing::PublicKey;
@@ -73,6 +74,8 @@ pub struct Profile {
     pub volunteer: Option<String>,
     /// Its agent runs only what this key has signed.
     pub publisher: Option<PublicKey>,
+    #[serde(default)]
+    pub abilities: BTreeSet<Ability>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -189,6 +192,7 @@ impl Host {
                 drives_display: status.drives_display,
                 volunteer: caller.volunteer.clone(),
                 publisher: poll.publisher.clone(),
+                abilities: poll.abilities.clone(),
             };
             let device = self.devices.entry(status.info.id.clone()).or_insert_with(|| Device {
                 profile: profile.clone(),

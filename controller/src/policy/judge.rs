@@ -35,6 +35,8 @@ pub struct Trial<'a> {
     pub replayed: bool,
     /// Other cases ran before it in its shard.
     pub preceded: bool,
+    /// How many runs in one process a pass stands for.
+    pub repeats: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +86,8 @@ pub struct Rerun {
     /// If there are any, no other device may take it.
     pub confined_to: BTreeSet<DeviceName>,
     pub failed_on: BTreeSet<DeviceName>,
+    /// The further passes that would clear a wrong result.
+    pub passes_wanted: u32,
 }
 
 pub static FIRST_RUN: Rerun = Rerun {
@@ -95,6 +99,7 @@ pub static FIRST_RUN: Rerun = Rerun {
     has_hung: false,
     confined_to: BTreeSet::new(),
     failed_on: BTreeSet::new(),
+    passes_wanted: 0,
 };
 
 /// How a pool has behaved in one run.
@@ -208,8 +213,8 @@ struct Hearing<'a> {
 impl<'a> Hearing<'a> {
     fn new(all: &'a [Trial<'a>], pool: &'a Pool, rules: &'a Rules<'a>) -> Self {
         let here = || all.iter().filter(|trial| trial.pool == pool);
-        let passes = here().filter(|trial| trial.is_pass()).count();
-        let spent = here().filter(|trial| trial.counts()).count() - passes;
+        let passes = here().filter(|trial| trial.is_pass()).map(|it| it.repeats as usize).sum();
+        let spent = here().filter(|trial| trial.counts() && !trial.is_pass()).count();
         Hearing {
             all,
             pool,
@@ -286,7 +291,10 @@ impl<'a> Hearing<'a> {
                 true => {
                     self.ruling(Status::NotRun, "a later pass could not be confirmed".to_owned())
                 }
-                false => Standing::Open(rerun(self.all, Some(self.pool))),
+                false => Standing::Open(Rerun {
+                    passes_wanted: self.rules.retry.confirm + 1 - self.passes as u32,
+                    ..rerun(self.all, Some(self.pool))
+                }),
             };
         }
         self.ruling(Status::Flaky, format!("then passed {}", count(self.passes, "time")))
@@ -338,6 +346,7 @@ pub fn rerun(trials: &[Trial], pool: Option<&Pool>) -> Rerun {
         failed_on: devices(
             recent().filter(|trial| trial.sign.is_failure() || trial.sign == Sign::Nothing),
         ),
+        passes_wanted: 0,
     }
 }
 

@@ -232,6 +232,7 @@ impl Ledger {
                 reason: execution.reason().unwrap_or("no reason was given"),
                 steady: attempt.steady,
                 broke: broke && !attempt.inherited && shard.latest == Some((subject, true)),
+                repeats: shard.grant.repeats.max(1),
                 replayed: shard.grant.purpose == Purpose::Replay,
                 preceded: matches!(subject, Subject::Case(case) if shard.grant.cases.iter().next() != Some(case)),
             }

@@ -66,7 +66,7 @@ impl Whereabouts {
             listings.iter().filter_map(|(digest, it)| Some((*digest, it.index_of(&name)?)));
         let skipped = listings.iter().map(|(digest, listing)| {
             let skipped = listing.skipped.iter().filter(|(other, _)| *other == name).cloned();
-            (*digest, Arc::new(Listing { names: Vec::new(), skipped: skipped.collect() }))
+            (*digest, Arc::new(Listing { skipped: skipped.collect(), ..Listing::default() }))
         });
         Whereabouts { listed: listed.collect(), skipped: skipped.collect(), name }
     }

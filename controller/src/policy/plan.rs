@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use gfxfarm_jobs::ability::Ability;
 use gfxfarm_jobs::blob::{Digest, Tree};
 use gfxfarm_jobs::inspect::Inventory;
 use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Job, JobError, JobSource, Outline, Retry, Suite, Vars};
 use gfxfarm_jobs::report::origin;
 use gfxfarm_jobs::signing::{PublicKey, Signature};
-use gfxfarm_jobs::suite::Placement;
+use gfxfarm_jobs::suite::{Part, Placement, Requirement};
 use gfxfarm_jobs::target::{Pool, Target};
 use gfxfarm_jobs::text::list;
 use gfxfarm_jobs::wire::Choice;
@@ -18,6 +19,7 @@ use super::Terms;
 use super::event::TaskIndex;
 use super::fleet::Profile;
 use super::gate::Sample;
+use super::listings::KnownListing;
 
 const NO_TARGET: &str = "there was no target: the job names none, and the farm has no device";
 
@@ -81,6 +83,17 @@ pub struct TaskPlan {
     pub largest_gib: u64,
     /// What the suite requires and the build does not have.
     pub lacks: Option<String>,
+    /// What an agent must be able to do.
+    #[serde(default)]
+    pub abilities: BTreeSet<Ability>,
+    /// Whether its program can run a case several times in one process.
+    #[serde(default)]
+    pub can_repeat: bool,
+    /// Whether a program in the build makes its listing, which later runs can then use.
+    #[serde(default)]
+    pub is_listed_by_build: bool,
+    #[serde(default)]
+    pub known_listings: Vec<KnownListing>,
 }
 
 impl Plan {
@@ -117,6 +130,9 @@ impl Plan {
                 planner.add_tasks(&mut plan, outline, variant, &targets)?;
             }
         }
+        plan.notes.extend(planner.notes_on_code(&targets));
+        let mut seen = BTreeSet::new();
+        plan.notes.retain(|note| seen.insert(note.clone()));
         if plan.gaps.is_empty() {
             plan.find_gaps(job);
         }
@@ -140,7 +156,25 @@ impl Plan {
 
     pub fn admits(&self, task: TaskIndex, device: &Profile) -> bool {
         self.fits(task, device)
+            && self.missing_ability(task, device).is_none()
             && device.publisher.as_ref().is_none_or(|key| self.unsigned(task, key).is_none())
+    }
+
+    pub fn missing_ability(&self, task: TaskIndex, device: &Profile) -> Option<Ability> {
+        self.tasks[task].abilities.difference(&device.abilities).next().copied()
+    }
+
+    /// Works out what each task asks of its agent, which the first release's plans do not say.
+    pub fn set_abilities(&mut self, job: &Job) -> Result<(), JobError> {
+        for task in &mut self.tasks {
+            let Choice { entry, suite, variant, part } = &task.choice;
+            let outline = job.suites.iter().find(|outline| outline.name == *suite);
+            let Some((outline, entry)) = outline.zip(job.targets.get(*entry)) else { continue };
+            let suite = job.resolve(outline, entry, variant.as_deref(), BUILD_PLACEHOLDER)?;
+            let own = suite.parts.iter().filter(|other| other.name == part);
+            task.abilities.extend(own.flat_map(|part| abilities(job, part)));
+        }
+        Ok(())
     }
 
     /// What the task uses that this publisher has not signed: `job` or `build`.
@@ -223,6 +257,13 @@ impl Planner<'_> {
                 *found.entry((&device.pool.arch, device.pool.os)).or_default() |=
                     device.volunteer.is_none();
             }
+            if entry.target.arch.is_none() {
+                let foreign = self.not_made_for(index, found.keys().map(|(arch, _)| arch.as_str()));
+                found.retain(|(arch, _), _| !foreign.contains(arch.as_str()));
+                notes.extend(foreign.iter().map(|arch| {
+                    format!("{arch} is left out, since the build was not made for it")
+                }));
+            }
             if found.is_empty() && entry.target != Target::default() {
                 targets.push(self.target(index, entry.target.clone(), entry.required));
             }
@@ -248,6 +289,23 @@ impl Planner<'_> {
         targets
     }
 
+    /// Those of the GPUs that an entry's build is not for, such as a desktop's integrated one.
+    /// If that is all of them, none is left out, so that the run shows what is wrong.
+    fn not_made_for<'a>(
+        &self,
+        entry: usize,
+        arches: impl Iterator<Item = &'a str>,
+    ) -> BTreeSet<&'a str> {
+        let Some(inventory) = self.inventory(entry) else { return BTreeSet::new() };
+        let gpus = arches.filter(|arch| arch.starts_with("gfx"));
+        let (own, foreign): (BTreeSet<_>, _) = gpus.partition(|arch| inventory.is_made_for(arch));
+        if own.is_empty() { own } else { foreign }
+    }
+
+    fn inventory(&self, entry: usize) -> Option<&Inventory> {
+        self.builds[entry].as_ref()?.inventory.as_ref()
+    }
+
     fn add_tasks(
         &self,
         plan: &mut Plan,
@@ -262,7 +320,16 @@ impl Planner<'_> {
             }
             let suite = self.job.resolve(outline, entry, variant, BUILD_PLACEHOLDER)?;
             for part in &suite.parts {
-                let drill = part.kind.is_drill();
+                let new_task = |plan: &Plan, choice, target| TaskPlan {
+                    abilities: abilities(self.job, part).collect(),
+                    drill: part.kind.is_drill(),
+                    can_repeat: part.kind.can_repeat(),
+                    is_listed_by_build: part
+                        .kind
+                        .lister()
+                        .is_some_and(|it| it.starts_with(BUILD_PLACEHOLDER)),
+                    ..task(plan, outline, &suite, choice, target)
+                };
                 let choice = Choice {
                     entry: index,
                     suite: outline.name.clone(),
@@ -275,8 +342,7 @@ impl Planner<'_> {
                     if !checked_builds.contains(&(part.name, target)) {
                         checked_builds.push((part.name, target));
                         let narrowed = vec![Target::default()];
-                        let task =
-                            TaskPlan { narrowed, ..task(plan, outline, &suite, choice, target) };
+                        let task = TaskPlan { narrowed, ..new_task(plan, choice, target) };
                         plan.tasks.push(task);
                     }
                     continue;
@@ -288,8 +354,7 @@ impl Planner<'_> {
                     targets.iter().filter(|it| it.entry == index && outline.applies_to(&it.devices))
                 {
                     let position = plan.position_of(target);
-                    let task =
-                        TaskPlan { drill, ..task(plan, outline, &suite, choice.clone(), position) };
+                    let task = new_task(plan, choice.clone(), position);
                     plan.tasks.extend(self.place(task, &suite, target, part.placement));
                 }
             }
@@ -322,15 +387,35 @@ impl Planner<'_> {
     }
 
     fn lacks(&self, suite: &Suite, target: &TargetPlan, pools: &[&Pool]) -> Option<String> {
-        let inventory = self.builds[target.entry].as_ref()?.inventory.as_ref()?;
+        let inventory = self.inventory(target.entry).filter(|_| !suite.require.is_empty())?;
         let Target { arch, compute_units, os, .. } = &target.devices;
         let arch = arch.as_ref().filter(|arch| !arch.is_family())?;
         let sizes = pools.iter().map(|pool| Some(pool.compute_units));
         sizes.chain(pools.is_empty().then_some(*compute_units)).find_map(|units| {
-            let lacks = |&requirement| inventory.lacks(requirement, arch.as_str(), units, *os);
-            suite.require.iter().find_map(lacks)
+            let support =
+                inventory.support_for(&Vec::from_iter(suite.kinds()), arch.as_str(), units, *os);
+            suite.require.iter().find_map(|&it| support.why_unmet(it).map(String::from))
         })
     }
+
+    /// What `require: code` has passed over in each build, since none of the job's suites uses it.
+    fn notes_on_code(&self, targets: &[TargetPlan]) -> Vec<String> {
+        let suites = Vec::from_iter(self.job.every_suite().filter_map(|(_, suite)| suite.ok()));
+        if !suites.iter().any(|suite| suite.require.contains(&Requirement::Code)) {
+            return Vec::new();
+        }
+        let kinds = Vec::from_iter(suites.iter().flat_map(Suite::kinds));
+        let notes = targets.iter().filter_map(|target| {
+            let Target { arch, compute_units, os, .. } = &target.devices;
+            let arch = arch.as_ref().filter(|arch| !arch.is_family())?.as_str();
+            Some(self.inventory(target.entry)?.support_for(&kinds, arch, *compute_units, *os).notes)
+        });
+        notes.flatten().map(|note| format!("in the build, {note}")).collect()
+    }
+}
+
+fn abilities(job: &Job, part: &Part) -> impl Iterator<Item = Ability> {
+    part.kind.ability().into_iter().chain(job.has_newer_settings.then_some(Ability::NewerSettings))
 }
 
 fn task(plan: &Plan, outline: &Outline, suite: &Suite, choice: Choice, target: usize) -> TaskPlan {
@@ -351,6 +436,10 @@ fn task(plan: &Plan, outline: &Outline, suite: &Suite, choice: Choice, target: u
         drill: false,
         largest_gib: 0,
         lacks: None,
+        abilities: BTreeSet::new(),
+        can_repeat: false,
+        is_listed_by_build: false,
+        known_listings: Vec::new(),
     }
 }
 

@@ -204,7 +204,9 @@ impl Run {
         let seconds = now.since(shard.began).as_secs_f32();
         let ran_to_its_end = cases.iter().last().is_some_and(|last| shard.answered.contains(last));
         let task = &mut self.tasks[index];
-        task.stopwatch.note_startup(close.startup_seconds);
+        let known = self.plan.known_listing(index, &profile.pool).filter(|_| listed.is_some());
+        task.stopwatch
+            .note_startup(close.startup_seconds.or(known.and_then(|it| it.start_seconds)));
         if let Some(listed) = listed.filter(|_| task.listing.is_none()) {
             let listed = self.plan.samples.get(index).map_or(listed, |sample| &sample.listed);
             task.cases = Cases::new(listed.cases);

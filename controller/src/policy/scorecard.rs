@@ -8,6 +8,7 @@ use gfxfarm_jobs::id::{DeviceName, RunId};
 use gfxfarm_jobs::job::Vars;
 use gfxfarm_jobs::report::{Counts, SUITE_CASE, Status, TargetReport};
 use gfxfarm_jobs::result::{CaseIndex, Measurement, Outcome};
+use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::target::{Pool, Target};
 use gfxfarm_jobs::wire::{Execution, Place, RunSummary};
 use serde::{Deserialize, Serialize};
@@ -159,6 +160,12 @@ impl Scorecard {
 }
 
 impl Results {
+    /// How often a case occurs in its list.
+    pub fn occurrences(&self, sheet: usize, case: &str) -> u32 {
+        let listing = self.card.sheets[sheet].listing.and_then(|digest| self.listings.get(&digest));
+        listing.map_or(1, |listing| listing.occurrences_of(case))
+    }
+
     pub fn cases(&self, sheet: usize) -> impl Iterator<Item = (&str, &Score)> {
         let Sheet { listing, own, .. } = &self.card.sheets[sheet];
         let listing = listing.and_then(|digest| self.listings.get(&digest));
@@ -222,7 +229,7 @@ impl Run {
             let skipped = skipped.map(|(_, why)| Score::unattempted(Status::Skipped, Some(why)));
             let listed = (0..task.cases.len()).map(|case| self.score(index, case, &shard_devices));
             let all = Vec::from_iter(listed.chain(skipped));
-            card.sheets.push(self.sheet(index, totals(&card, &all)));
+            card.sheets.push(self.sheet(index, totals(&card, &all, listing.map(|it| &**it))));
             scores.push(all);
         }
         Results { card, scores, listings }
@@ -288,11 +295,14 @@ fn timing(execution: &Execution) -> Option<Timing> {
     }
 }
 
-fn totals(card: &Scorecard, scores: &[Score]) -> Vec<Total> {
+fn totals(card: &Scorecard, scores: &[Score], listing: Option<&Listing>) -> Vec<Total> {
+    let Some(listing) = listing else { return Vec::new() };
     let mut sums: BTreeMap<_, (u64, f64)> = BTreeMap::new();
-    for (pool, timing) in scores.iter().filter_map(|score| card.timed(score)) {
+    for (name, score) in listing.names.iter().zip(scores) {
+        let Some((pool, timing)) = card.timed(score) else { continue };
+        let in_model = timing.kernel_ms * f64::from(listing.occurrences_of(name));
         let (cases, kernel_ms) = sums.entry((pool, &timing.model)).or_default();
-        (*cases, *kernel_ms) = (*cases + 1, *kernel_ms + timing.kernel_ms);
+        (*cases, *kernel_ms) = (*cases + 1, *kernel_ms + in_model);
     }
     let total = |((pool, model), (cases, kernel_ms))| Total {
         pool: Pool::clone(pool),

@@ -2,6 +2,7 @@
 //! small share, and smaller toward the end, so that fast and slow devices finish together.
 
 use std::collections::BTreeMap;
+use std::f64::consts::SQRT_2;
 
 use gfxfarm_jobs::id::DeviceName;
 use gfxfarm_jobs::result::{CaseIndex, Outcome};
@@ -22,6 +23,11 @@ const LONGEST_SHARD_SECONDS: f64 = 300.0;
 const FIRST_SHARD_PARTS: f64 = 4.0;
 /// A device counts as slow from this multiple of the usual time.
 pub const SLOW_PACE: f64 = 1.5;
+/// A start is worth planning around from this length, and dear once it is worth this many cases.
+const NOTABLE_START_SECONDS: f64 = 1.0;
+const CASES_PER_DEAR_START: f64 = 100.0;
+/// What a case is taken to last until one has been timed. rocBLAS's average is 11 ms.
+const GUESSED_CASE_SECONDS: f64 = 0.01;
 /// What a lease costs beyond its program's start-up.
 const LEASE_SECONDS: f64 = 0.02;
 
@@ -66,6 +72,18 @@ impl Stopwatch {
         seconds.inspect(|&seconds| self.startup.add(seconds));
     }
 
+    /// How long the suite's program takes to start.
+    pub fn start_seconds(&self) -> Option<f64> {
+        self.startup.get()
+    }
+
+    /// Whether saving starts matters more than retrying at once.
+    pub fn is_start_dear(&self) -> bool {
+        let case = self.case.get().unwrap_or(GUESSED_CASE_SECONDS);
+        let dear = NOTABLE_START_SECONDS.max(CASES_PER_DEAR_START * case);
+        self.startup.get().is_some_and(|start| start >= dear)
+    }
+
     /// For a case's first attempt.
     pub fn note(
         &mut self,
@@ -103,6 +121,8 @@ pub struct Sizer<'a> {
     pub forecast: Option<&'a Forecast>,
     /// The usable devices that could share the work.
     pub crew: usize,
+    /// The cases that other devices are working on.
+    pub out: &'a RoaringBitmap,
     pub pace: f64,
     /// Whether a faster device could take what would keep this one busy past the end.
     pub may_decline: bool,
@@ -112,17 +132,40 @@ impl Sizer<'_> {
     /// Empty if the device had better leave them all to others.
     pub fn pick(&self, queue: &RoaringBitmap, is_fresh: bool) -> RoaringBitmap {
         let (cases, crew) = (queue.len() as f64, self.crew.max(1) as f64);
-        let wanted = match (self.forecast, self.stopwatch.case.get()) {
-            (Some(forecast), _) => return self.longest_first(queue, forecast, crew),
-            (None, Some(mean)) => self.budget(cases * mean / crew) / mean,
-            (None, None) => cases / (FIRST_SHARD_PARTS * crew.max(2.0)),
-        };
-        let most = (wanted * std::f64::consts::SQRT_2).max(1.0) as usize;
+        let last_shards = self.last_shards(queue, crew);
         let is_strided = is_fresh && queue.len() > u64::from(SCOUTS);
+        let most = match (self.forecast, last_shards, self.stopwatch.case.get()) {
+            (Some(_), Some(1), _) => return queue.clone(),
+            (Some(forecast), ..) => return self.longest_first(queue, forecast, crew, last_shards),
+            // Strides come in powers of two, and one too small would leave a shard over.
+            (None, Some(shards), _) if is_strided => 1.9 * cases / shards as f64,
+            (None, Some(shards), _) => (cases / shards as f64).ceil(),
+            (None, None, Some(mean)) => SQRT_2 * self.budget(cases * mean / crew) / mean,
+            (None, None, None) => SQRT_2 * cases / (FIRST_SHARD_PARTS * crew.max(2.0)),
+        };
+        let most = most.max(1.0) as usize;
         is_strided
             .then(|| stride(queue, most))
             .flatten()
             .unwrap_or_else(|| queue.iter().take(most).collect())
+    }
+
+    /// Where starts count and no device has two worthwhile shards ahead of it: into how many the
+    /// queue is cut, which is one for each device that would bring the end nearer.
+    fn last_shards(&self, queue: &RoaringBitmap, crew: f64) -> Option<usize> {
+        let start = self.stopwatch.startup.get().filter(|&it| it >= NOTABLE_START_SECONDS)?;
+        let mean = self.stopwatch.case.get();
+        let seconds = |cases: &RoaringBitmap| match self.forecast {
+            Some(forecast) => cases.iter().map(|case| forecast.seconds(case)).sum(),
+            None => cases.len() as f64 * mean.unwrap_or(GUESSED_CASE_SECONDS),
+        };
+        let (queued, is_timed) = (seconds(queue), self.forecast.is_some() || mean.is_some());
+        let share = (queued + seconds(self.out)) / crew;
+        let is_alone = crew == 1.0 && is_timed && self.stopwatch.is_start_dear();
+        let is_last = is_alone || share < 2.0 * STARTUPS_PER_SHARD * start;
+        // A guess leaves no device idle.
+        let shard = if is_timed { share.max(start) } else { share };
+        (is_last && !self.may_decline).then(|| ((queued / shard).round() as usize).max(1))
     }
 
     /// The seconds that a shard should take, given each device's share of what is queued.
@@ -137,9 +180,11 @@ impl Sizer<'_> {
         queue: &RoaringBitmap,
         forecast: &Forecast,
         crew: f64,
+        last_shards: Option<usize>,
     ) -> RoaringBitmap {
         let queued: f64 = queue.iter().map(|case| forecast.seconds(case)).sum();
-        let mut left = self.budget(queued / crew);
+        let mut left =
+            last_shards.map_or(self.budget(queued / crew), |shards| queued / shards as f64);
         let time_to_end = (self.stopwatch.unfinished_seconds / crew).max(left);
         let mut picked = RoaringBitmap::new();
         for case in forecast.order.iter().copied().filter(|&case| queue.contains(case)) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::job::{GateRules, Job, TargetEntry};
-use gfxfarm_jobs::suite::Requirement;
+use gfxfarm_jobs::suite::{Kind, Requirement};
 use gfxfarm_jobs::target::Target;
 use serde::{Deserialize, Serialize};
 
@@ -32,24 +32,27 @@ pub struct Named {
 
 impl Terms {
     pub fn new(job: &Job, builds: &[Option<Build>]) -> Terms {
-        let builtin = job.every_suite().filter(|(_, suite)| {
-            suite.as_ref().is_ok_and(|suite| suite.parts.iter().any(|part| part.kind.is_builtin()))
-        });
+        let suites =
+            Vec::from_iter(job.every_suite().filter_map(|(it, suite)| Some((it, suite.ok()?))));
+        let builtin = suites.iter().filter(|(_, suite)| suite.kinds().any(Kind::is_builtin));
         let needed = job.suites.iter().filter(|suite| {
             job.targets.iter().any(|entry| entry.required && suite.applies_to(&entry.target))
         });
-        let named = job.targets.iter().zip(builds);
+        let named = job.targets.iter().zip(builds).filter_map(|(entry, build)| {
+            let own = suites.iter().filter(|(outline, _)| outline.applies_to(&entry.target));
+            Named::new(entry, build.as_ref(), &Vec::from_iter(own.flat_map(|(_, it)| it.kinds())))
+        });
         Terms {
             rules: job.gate.clone(),
             builtin: builtin.map(|(outline, _)| outline.name.clone()).collect(),
             needed: needed.map(|suite| suite.name.clone()).collect(),
-            named: named.filter_map(|(entry, build)| Named::new(entry, build.as_ref())).collect(),
+            named: named.collect(),
         }
     }
 }
 
 impl Named {
-    fn new(entry: &TargetEntry, build: Option<&Build>) -> Option<Named> {
+    fn new(entry: &TargetEntry, build: Option<&Build>, suites: &[&dyn Kind]) -> Option<Named> {
         let Target { arch, compute_units, os, .. } = &entry.target;
         let arch = arch.as_ref()?;
         let members = match arch.is_family() {
@@ -58,7 +61,8 @@ impl Named {
         };
         let has_code = |arch: &str| {
             let inventory = build?.inventory.as_ref()?;
-            Some(inventory.lacks(Requirement::Code, arch, *compute_units, *os).is_none())
+            let support = inventory.support_for(suites, arch, *compute_units, *os);
+            Some(support.why_unmet(Requirement::Code).is_none())
         };
         Some(Named {
             target: entry.target.clone(),

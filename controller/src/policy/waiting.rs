@@ -61,7 +61,7 @@ impl Dispatcher<'_> {
             (state, Some(reason)) => format!("{name} is {state} ({reason})"),
             (state, None) => format!("{name} is {state}"),
         });
-        let states = list(states.chain(self.wanting_signatures()).take(DEVICES_NAMED));
+        let states = list(states.chain(self.excluded()).take(DEVICES_NAMED));
         let wanted = self.wanted(demands.first()?.rerun);
         let reason = match states.as_str() {
             "" => format!("no {wanted} online"),
@@ -70,12 +70,16 @@ impl Dispatcher<'_> {
         Some(Stall { reason, hopeless })
     }
 
-    /// Names the devices that only the lack of a signature keeps from the work.
-    fn wanting_signatures(&self) -> impl Iterator<Item = String> {
+    /// Names the devices that only their agent's age, or the lack of a signature, keeps from the work.
+    fn excluded(&self) -> impl Iterator<Item = String> {
         let plan = &self.run.plan;
         let groups = self.fleet.usable().filter(|(profile, _)| plan.fits(self.task, profile));
         groups.filter_map(|(profile, devices)| {
-            let (key, name) = (profile.publisher.as_ref()?, devices.first()?);
+            let name = devices.first()?;
+            if let Some(ability) = plan.missing_ability(self.task, profile) {
+                return Some(format!("{name} needs a newer agent, since its own cannot {ability}"));
+            }
+            let key = profile.publisher.as_ref()?;
             let what = plan.unsigned(self.task, key)?;
             Some(format!("{name} runs only signed work, and the {what} is not signed by {key}"))
         })

@@ -4,6 +4,7 @@ mod channels;
 mod copy;
 mod farm;
 mod gates;
+mod listings;
 mod location;
 mod lookups;
 mod outbox;

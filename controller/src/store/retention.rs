@@ -10,7 +10,8 @@ use super::{Store, pack, parse, unpack};
 use crate::error::Result;
 use crate::policy::Time;
 
-const RUN_ROWS: [&str; 4] = [
+const RUN_ROWS: [&str; 5] = [
+    "DELETE FROM listings WHERE run = $1",
     "DELETE FROM journal WHERE run = $1",
     "DELETE FROM late_reports WHERE run = $1",
     "DELETE FROM score_pages WHERE run = $1",

@@ -7,7 +7,7 @@ use gfxfarm_jobs::report::RunState;
 use gfxfarm_jobs::wire::{Progress, RunSummary};
 use sqlx::{query, query_as, query_scalar};
 
-use super::{Store, from_json, pack, parse, unpack};
+use super::{Store, from_json, listings, pack, parse, unpack};
 use crate::error::Result;
 use crate::policy::{Entry, History, PoolRecord, Refused, Run, Time};
 
@@ -85,6 +85,7 @@ impl Store {
                 ON CONFLICT (task) DO UPDATE SET history = excluded.history";
             query(upsert).bind(task).bind(history).execute(&mut *transaction).await?;
         }
+        listings::record(run, &mut transaction).await?;
         for PoolRecord { pool, build, moved } in run.pool_records() {
             query("INSERT INTO pool_records (run, pool, build, moved, ended_at) VALUES ($1, $2, $3, $4, $5)")
                 .bind(run.id.as_str())

@@ -6,7 +6,10 @@ use sqlx::{AnyConnection, SqlSafeStr, query_scalar};
 use crate::error::{Cause, Result};
 
 /// A released migration is never edited: its checksum is in every database that it has run on.
-const MIGRATIONS: &[(&str, &str)] = &[("farm", include_str!("../../migrations/1_farm.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("farm", include_str!("../../migrations/1_farm.sql")),
+    ("listings", include_str!("../../migrations/2_listings.sql")),
+];
 pub const LATEST: i64 = MIGRATIONS.len() as i64;
 
 /// Controllers that start together take turns at this.

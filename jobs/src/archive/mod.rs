@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::pack::pack;
 pub(crate) use self::stream::decompress;
-pub use self::unpack::unpack;
+pub use self::unpack::{unpack, unpacked_size};
 
 /// What may still be unpacked. One value serves all the archives of a build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -26,6 +26,13 @@ pub fn unpack(reader: impl Read, into: &Path, limits: &mut Limits) -> Result<(),
     source.failure.map_or(result, |error| Err(ArchiveError::Read(error)))
 }
 
+/// The most that an archive's contents could take, found by reading it through. Counting stops at
+/// the default limit on a build.
+pub fn unpacked_size(reader: impl Read) -> Result<u64, ArchiveError> {
+    let mut tar = stream::decompress(reader).map_err(corrupt)?.take(Limits::default().bytes);
+    io::copy(&mut tar, &mut io::sink()).map_err(corrupt)
+}
+
 fn unpack_stream(source: impl Read, tree: &mut Tree) -> Result<(), ArchiveError> {
     let allowance = Cell::new(MAX_HEADER_BYTES);
     let reader = stream::decompress(source).map_err(corrupt)?;

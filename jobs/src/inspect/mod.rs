@@ -3,6 +3,7 @@
 mod formats;
 mod job_files;
 mod kpacks;
+mod loading;
 mod scan;
 mod show;
 mod support;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::Same;
 
 pub use self::job_files::JobFile;
+use self::loading::Loading;
 pub use self::scan::ScanError;
 pub use self::support::{CodeSupport, DatabaseSupport, LdsUse, Support};
 use self::target_id::TargetId;
@@ -31,6 +33,9 @@ pub struct Inventory {
     rocblas_files: BTreeMap<TargetId, u64>,
     databases: Vec<Database>,
     damaged: Vec<DamagedFile>,
+    loading: Loading,
+    /// Empty if the build does not say.
+    declared_targets: Vec<TargetId>,
 }
 
 /// A file with device code, or a directory's kernel files for one target.

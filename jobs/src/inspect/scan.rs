@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
 use walkdir::WalkDir;
 
-use super::formats::{self, Bundle, Code, Contents, Damage};
+use super::formats::{self, Bundle, Code, Contents, Damage, HostCode};
 use super::kpacks::Kpacks;
 use super::target_id::TargetId;
 use super::{DamagedFile, Database, Holder, Inventory, LargestKernel, Plugin, printable};
 use crate::device::Os;
 use crate::miopen::db;
+use crate::suite::gtest::ctest;
 
 /// This machine could not read the build. A damaged file is no such error, but a finding.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +46,7 @@ impl Inventory {
                 scan.read(entry.path())?;
             }
             scan.note_name(entry.path());
+            scan.note_loading(entry.path(), entry.path_is_symlink());
         }
         Ok(scan.finish())
     }
@@ -65,14 +67,19 @@ impl Scan {
         let mut reader = BufReader::new(File::open(file).map_err(ScanError::at(file))?);
         match formats::read(name, &mut reader) {
             Ok(Contents::Other) => {}
-            Ok(Contents::Host(os, bundles)) => self.add(&path, &path, Some(os), bundles),
+            Ok(Contents::Host(os, code, libraries)) => {
+                match code {
+                    HostCode::Bundles(bundles) => self.add(&path, &path, Some(os), bundles),
+                    HostCode::Split(reference) => {
+                        self.kpacks.add_binary(file, Holder::new(&path, Some(os)), reference);
+                    }
+                }
+                self.inventory.loading.add_binary(path, libraries);
+            }
             Ok(Contents::Kernels(bundles)) => {
                 // Tensile alone installs thousands of these.
                 let holder = if meant_for(&path).is_some() { directory } else { &path };
                 self.add(holder, &path, None, bundles);
-            }
-            Ok(Contents::Split(os, reference)) => {
-                self.kpacks.add_binary(file, Holder::new(&path, Some(os)), reference);
             }
             Ok(Contents::Kpack(packed)) => {
                 packed.iter().for_each(|packed| self.note_lds(&path, &packed.code));
@@ -83,6 +90,7 @@ impl Scan {
             }
             Err(damage) => {
                 let cause = printable(&damage.to_string());
+                self.inventory.loading.add_binary(path.clone(), Default::default());
                 self.inventory.damaged.push(DamagedFile { path, cause });
             }
         }
@@ -117,7 +125,7 @@ impl Scan {
             .expect("a valid pattern")
         });
         static ROCBLAS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?:^|/)rocblas/library/(.+)\.(?:co|hsaco|dat|dat\.zlib)$")
+            Regex::new(r"(?:^|/)rocblas/(?:[^/]+/)?library/(.+)\.(?:co|hsaco|dat|dat\.zlib)$")
                 .expect("a valid pattern")
         });
         let path = self.relative(file);
@@ -135,7 +143,37 @@ impl Scan {
         }
     }
 
+    /// Notes the other names that a program or a library may be asked for by.
+    fn note_loading(&mut self, file: &Path, is_link: bool) {
+        if let Some(real) = is_link.then(|| self.real_file(file)).flatten() {
+            let (link, real) = (self.relative(file), self.relative(&real));
+            self.inventory.loading.add_link(link, real);
+        }
+        if let Some(dir) = file.parent().filter(|_| !is_link && file.ends_with(ctest::TEST_FILE)) {
+            // An agent will say what is wrong with a file that cannot be read.
+            let entries = ctest::programs(dir).into_iter().flatten();
+            let entries = entries.filter_map(|(program, labels)| {
+                Some((self.relative(&self.real_file(&program)?), labels))
+            });
+            let (dir, entries) = (self.relative(dir), entries.collect());
+            self.inventory.loading.add_ctest(dir, entries);
+        }
+    }
+
+    /// The targets that TheRock says that it built for.
+    fn declared_targets(&self) -> Option<Vec<TargetId>> {
+        #[derive(serde::Deserialize)]
+        struct DistInfo {
+            dist_amdgpu_targets: String,
+        }
+        let file = File::open(self.real_file(&self.root.join("share/therock/dist_info.json"))?);
+        let info: DistInfo =
+            serde_json::from_reader(BufReader::new(file.ok()?.take(1 << 20))).ok()?;
+        Some(info.dist_amdgpu_targets.split([';', ',', ' ']).filter_map(TargetId::ending).collect())
+    }
+
     fn finish(mut self) -> Inventory {
+        self.inventory.declared_targets = self.declared_targets().unwrap_or_default();
         let pairs = db::packaged(&self.root).and_then(|dir| db::pairs(&dir).ok());
         // MIOpen does not read the compressed form that its source tree keeps.
         let usable = |file: Option<PathBuf>| {

@@ -37,15 +37,14 @@ impl Display for Support {
         writeln!(f, "{}{units}{os}", self.arch)?;
 
         let mut row = |label: &str, value: &dyn Display| writeln!(f, "  {label:<9} {value}");
-        let missing = |requirement| {
-            let found = self.lacks.iter().find(|(unmet, _)| *unmet == requirement);
-            found.map(|(_, why)| format!("MISSING: {why}"))
-        };
+        let missing =
+            |requirement| self.why_unmet(requirement).map(|why| format!("MISSING: {why}"));
         let code = [self.code.counts(), missing(Requirement::Code)];
         code.iter().flatten().try_for_each(|line| row("code", line))?;
         if !self.code.partial_in.is_empty() {
             row("code", &format!("in only some bundles of {}", some_of(&self.code.partial_in)))?;
         }
+        self.notes.iter().try_for_each(|note| row("note", note))?;
         row("ck", &missing(Requirement::Ck).or(self.ck_plugin.clone()).unwrap_or_default())?;
         let whole = |pair: &&DatabaseSupport| pair.matches && pair.find && pair.perf;
         let pairs = text::list(self.databases.iter().filter(whole).map(|pair| &pair.name));

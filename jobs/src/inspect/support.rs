@@ -1,14 +1,17 @@
 //! What a build offers one target, and whether that meets a suite's requirements.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::job_files::JobFile;
+use super::loading::is_miopen_or_rocblas;
 use super::scan::meant_for;
 use super::target_id::{Fit, TargetId};
 use super::{DamagedFile, Database, Holder, Inventory};
 use crate::device::Os;
 use crate::miopen::db;
-use crate::suite::Requirement;
+use crate::suite::{Kind, Requirement};
 use crate::text;
 
 /// In one sentence.
@@ -29,6 +32,21 @@ pub struct Support {
     pub job_files: Vec<JobFile>,
     /// Why each unmet requirement is unmet.
     pub lacks: Vec<(Requirement, String)>,
+    /// What is wrong with files that are not judged, since no suite is known to use them.
+    pub notes: Vec<String>,
+    /// Kept out of `lacks`, since few builds are meant to have it.
+    #[serde(skip)]
+    lacks_spirv: Option<String>,
+}
+
+impl Support {
+    /// A sentence that names what is missing, if anything is.
+    pub fn why_unmet(&self, requirement: Requirement) -> Option<&str> {
+        match requirement {
+            Requirement::Spirv => self.lacks_spirv.as_deref(),
+            _ => self.lacks.iter().find(|(unmet, _)| *unmet == requirement).map(|(_, why)| &**why),
+        }
+    }
 }
 
 /// Bundles, counted by the code that HIP would choose from each.
@@ -71,13 +89,38 @@ impl Inventory {
         compute_units: Option<u32>,
         os: Option<Os>,
     ) -> Option<String> {
-        let mut lacks = self.support(arch, compute_units, os).lacks.into_iter();
-        lacks.find_map(|(unmet, why)| (unmet == requirement).then_some(why))
+        self.support(arch, compute_units, os).why_unmet(requirement).map(String::from)
+    }
+
+    /// False if the build was made for other GPUs only. One with no GPU code is for any.
+    pub fn is_made_for(&self, arch: &str) -> bool {
+        let built = |only_own: bool| {
+            let holders =
+                self.holders.iter().filter(|it| !only_own || is_miopen_or_rocblas(&it.path));
+            Vec::from_iter(holders.flat_map(|holder| holder.bundles.keys().flatten()))
+        };
+        let best_evidence = [Vec::from_iter(&self.declared_targets), built(true), built(false)];
+        let (targets, device) =
+            (best_evidence.iter().find(|it| !it.is_empty()), TargetId::new(arch));
+        targets.is_none_or(|targets| targets.iter().any(|target| target.fit(&device).is_some()))
     }
 
     /// `arch` may state features, as `gfx942:xnack-` does. What is left unsaid matches anything.
     pub fn support(&self, arch: &str, compute_units: Option<u32>, os: Option<Os>) -> Support {
-        let query = Query { inventory: self, device: TargetId::new(arch), compute_units, os };
+        self.support_for(&[], arch, compute_units, os)
+    }
+
+    /// The same, judging what these suites run and load as well as MIOpen's and rocBLAS's files.
+    pub fn support_for(
+        &self,
+        suites: &[&dyn Kind],
+        arch: &str,
+        compute_units: Option<u32>,
+        os: Option<Os>,
+    ) -> Support {
+        let device = TargetId::new(arch);
+        let used = self.loading.used_by(suites, &device.processor);
+        let query = Query { inventory: self, device, compute_units, os, used };
         let (code, plugin, databases) = (query.code(), query.ck_plugin(), query.databases());
         let lacks = [
             (Requirement::Code, query.why_no_code(&code)),
@@ -88,6 +131,8 @@ impl Inventory {
             arch: arch.to_owned(),
             compute_units,
             os,
+            notes: if lacks[0].1.is_none() { query.notes(&code) } else { Vec::new() },
+            lacks_spirv: query.why_no_spirv(),
             code,
             ck_plugin: plugin.ok(),
             rocblas_files: query.rocblas_files(),
@@ -104,6 +149,8 @@ struct Query<'a> {
     device: TargetId,
     compute_units: Option<u32>,
     os: Option<Os>,
+    /// The paths that the suites run or load.
+    used: BTreeSet<String>,
 }
 
 impl Query<'_> {
@@ -131,20 +178,52 @@ impl Query<'_> {
 
     fn why_no_code(&self, code: &CodeSupport) -> Option<String> {
         let device = &self.device;
-        let mut damaged = self.inventory.damaged.iter();
-        if let Some(file) = damaged.find(|file| self.concerns(meant_for(&file.path).as_ref())) {
+        let missing_in =
+            Vec::from_iter(code.missing_in.iter().filter(|it| self.judges(it)).cloned());
+        if let Some(file) = self.damaged().find(|file| self.judges(&file.path)) {
             Some(file.sentence())
         } else if let Some(os) = self.os.filter(|_| self.is_for_another_system()) {
             Some(format!("the build's GPU libraries and programs are not for {os}"))
         } else if code.native + code.generic + code.spirv == 0 {
             let has = only_for(self.inventory.targets());
             Some(format!("the build has no GPU code for {device} ({has})"))
-        } else if !code.missing_in.is_empty() {
-            Some(format!("there is no code for {device} in {}", some_of(&code.missing_in)))
+        } else if !missing_in.is_empty() {
+            Some(format!("there is no code for {device} in {}", some_of(&missing_in)))
         } else {
             let lacking = self.rocblas_files() == Some(0);
             lacking.then(|| format!("rocblas/library has no kernel files for {device}"))
         }
+    }
+
+    /// Builds ship some binaries with no code for a card on purpose.
+    fn notes(&self, code: &CodeSupport) -> Vec<String> {
+        let missing_in =
+            Vec::from_iter(code.missing_in.iter().filter(|it| !self.judges(it)).cloned());
+        let damaged =
+            Vec::from_iter(self.damaged().map(|it| it.path.clone()).filter(|it| !self.judges(it)));
+        let note = |what: &str, paths: Vec<String>| {
+            (!paths.is_empty())
+                .then(|| format!("{what}, but not known to be used: {}", some_of(&paths)))
+        };
+        let no_code = format!("with no code for {}", self.device);
+        note(&no_code, missing_in).into_iter().chain(note("damaged", damaged)).collect()
+    }
+
+    fn why_no_spirv(&self) -> Option<String> {
+        let is_spirv = |target: &TargetId| target.fit(&self.device) == Some(Fit::Spirv);
+        let holders = self.inventory.holders.iter();
+        let judged = holders.filter(|holder| self.runs(holder.os) && self.judges(&holder.path));
+        let has_spirv = judged.flat_map(|holder| holder.bundles.keys().flatten()).any(is_spirv);
+        let why = "the suite's programs and libraries have no SPIR-V outside kpack archives";
+        (!has_spirv).then(|| why.to_owned())
+    }
+
+    fn damaged(&self) -> impl Iterator<Item = &DamagedFile> {
+        self.inventory.damaged.iter().filter(|file| self.concerns(meant_for(&file.path).as_ref()))
+    }
+
+    fn judges(&self, path: &str) -> bool {
+        self.used.contains(path) || is_miopen_or_rocblas(path)
     }
 
     fn ck_plugin(&self) -> Result<String, String> {

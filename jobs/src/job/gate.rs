@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, DisplayFromStr, SerializeDisplay, serde_as};
 use wildmatch::WildMatch;
 
+use crate::boolean::Boolean;
 use crate::target::Target;
 use crate::wire::Place;
 
@@ -93,7 +94,7 @@ impl KnownIssue {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a mapping such as {threshold: 10%}")]
 pub struct Performance {
-    #[serde_as(as = "DisplayFromStr")]
+    #[serde_as(as = "Boolean")]
     #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub enabled: bool,
     pub threshold: Percent,

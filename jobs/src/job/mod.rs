@@ -4,6 +4,7 @@ mod choice;
 mod files;
 mod gate;
 mod limits;
+mod newer;
 mod suite;
 mod targets;
 mod vars;
@@ -73,6 +74,8 @@ pub struct Job {
     pub trust: Vec<String>,
     pub gate: GateRules,
     pub suites: Vec<Outline>,
+    /// An agent reads the whole job, whichever suite it runs.
+    pub has_newer_settings: bool,
     extra_files: Vec<PathBuf>,
     vars: Vars,
     set: Vars,
@@ -115,6 +118,7 @@ impl Job {
         let mut header = document.root.clone();
         let suites = header.get_mut("suites").map(std::mem::take);
         scope.expand(&mut header, &root, &document)?;
+        let has_newer_settings = newer::has_newer_settings(&header);
         if let Some(suites) = suites {
             header["suites"] = suites;
         }
@@ -128,7 +132,7 @@ impl Job {
         let outlines = settings.suites.into_iter().enumerate().map(|(index, suite)| {
             Outline::read(&document, suite, root.join("suites").join(index), &mut scope)
         });
-        let job = Job {
+        let mut job = Job {
             name: settings.name,
             suites: outlines.collect::<Result<_, _>>()?,
             targets: targets::read(&document, settings.targets, &root.join("targets"))?,
@@ -140,6 +144,7 @@ impl Job {
             priority: settings.priority,
             trust: settings.trust,
             gate: settings.gate,
+            has_newer_settings,
             extra_files: settings.files,
             vars: settings.vars,
             set: source.set.clone(),
@@ -148,7 +153,9 @@ impl Job {
         job.check_set()?;
         job.check_suites()?;
         job.check_sanity()?;
-        job.every_suite().try_for_each(|(_, suite)| suite.map(drop))?;
+        let suites = job.every_suite().map(|(_, suite)| Ok(suite?.has_newer_settings));
+        let newer_suites: Vec<bool> = suites.collect::<Result<_, JobError>>()?;
+        job.has_newer_settings |= newer_suites.contains(&true);
         Ok(job)
     }
 

@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_with::{DisplayFromStr, serde_as};
+use serde_with::serde_as;
 use serde_yaml::{Mapping, Value};
 
 use super::limits::TimeoutSettings;
+use super::newer::has_newer_settings;
 use super::vars::Scope;
 use super::yaml::{Document, Place};
 use super::{JobError, Timeouts, Vars, targets};
+use crate::boolean::Boolean;
 use crate::id::check_name;
-use crate::suite::{Part, Requirement, SettingError, command, conv, dbsync, gtest};
+use crate::suite::{Kind, Part, Requirement, SettingError, command, conv, dbsync, gtest, spirv};
 use crate::target::Target;
 
 const OUTLINE_KEYS: [&str; 4] = ["name", "kind", "targets", "needs"];
@@ -43,6 +45,13 @@ pub struct Suite {
     pub retry_whole_shard: bool,
     pub parts: Vec<Part>,
     pub uses_build: bool,
+    pub(super) has_newer_settings: bool,
+}
+
+impl Suite {
+    pub fn kinds(&self) -> impl Iterator<Item = &dyn Kind> {
+        self.parts.iter().map(|part| &*part.kind)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -73,7 +82,7 @@ struct CommonSettings {
     #[serde_as(as = "serde_with::OneOrMany<_>")]
     require: Vec<String>,
     outputs: Vec<String>,
-    #[serde_as(as = "DisplayFromStr")]
+    #[serde_as(as = "Boolean")]
     retry_whole_shard: bool,
 }
 
@@ -165,6 +174,7 @@ impl Outline {
             variants.retain(|name, _| name.as_str() == variant);
         }
         scope.expand(&mut settings, &self.place, document)?;
+        let has_newer_settings = has_newer_settings(&settings);
         let mut common: CommonSettings =
             document.read(take(&mut settings, &COMMON_KEYS), &self.place, &[])?;
         let refuse = |key, message: &str| Err(document.error(&self.place.join(key), message));
@@ -181,8 +191,11 @@ impl Outline {
         }) {
             return refuse("outputs", "each must be a valid glob inside the working directory");
         }
-        let require =
+        let mut require: Vec<Requirement> =
             document.read(Value::from(common.require), &self.place.join("require"), &[])?;
+        if self.compares_with_spirv() && !spirv::is_forced_by(common.env.get(spirv::FORCE)) {
+            require.retain(|requirement| *requirement != Requirement::Spirv);
+        }
         let parts = match self.kind {
             KindName::Command => self.parts(document, settings, command::Settings::into_parts),
             KindName::Conv => self.parts(document, settings, conv::Settings::into_parts),
@@ -198,7 +211,16 @@ impl Outline {
             retry_whole_shard: common.retry_whole_shard,
             parts,
             uses_build: scope.uses_build,
+            has_newer_settings,
         })
+    }
+
+    /// Whether some variant forces SPIR-V, so that one which does not is the native side.
+    fn compares_with_spirv(&self) -> bool {
+        let variants = self.settings["variants"].as_mapping().into_iter().flat_map(Mapping::values);
+        let mut layers = variants.chain([&self.settings]);
+        self.variant_vars.len() > 1
+            && layers.any(|layer| spirv::is_forced_by(layer["env"][spirv::FORCE].as_str()))
     }
 
     fn parts<S: DeserializeOwned>(

@@ -7,6 +7,7 @@ use serde_yaml::Value;
 
 use super::yaml::{Document, Place};
 use super::{JobError, Vars};
+use crate::boolean::Boolean;
 use crate::device::Os;
 use crate::target::Target;
 
@@ -45,7 +46,7 @@ struct Settings {
     labels: Vec<String>,
     #[serde_as(as = "Option<DisplayFromStr>")]
     min_memory: Option<ByteSize>,
-    #[serde_as(as = "Option<DisplayFromStr>")]
+    #[serde_as(as = "Option<Boolean>")]
     required: Option<bool>,
     #[serde_as(as = "OneOrMany<_>")]
     #[serde(default)]

@@ -185,3 +185,46 @@ fn a_gate_block_is_checked_and_survives_the_journey_to_the_controller() {
         assert!(refusal.starts_with("job.yaml:22:") && refusal.contains(complaint), "{refusal}");
     }
 }
+
+#[test]
+fn each_spelling_of_a_boolean_is_read_and_only_the_newer_ones_shut_out_released_agents() {
+    for (word, value, is_newer) in
+        [("false", false, false), ("True", true, true), ("FALSE", false, true), ("yes", true, true)]
+    {
+        let job =
+            parse_with(&JOB.replace("required: false", &format!("required: {word}")), &[]).unwrap();
+        assert_eq!((job.targets[1].required, job.has_newer_settings), (value, is_newer), "{word}");
+    }
+    assert!(!parse_with(&JOB.replace("LEVEL: 4", "warm: True"), &[]).unwrap().has_newer_settings);
+    assert!(refusal("required: false", "required: maybe").contains("neither `true` nor `false`"));
+}
+
+#[test]
+fn indentation_that_only_looks_like_spaces_is_named() {
+    for (from, to, words) in [
+        ("  - gfx110X", "\t- gfx110X", "job.yaml:4: this line is indented with a tab"),
+        ("    needs", "\tneeds", "job.yaml:15: this line is indented with a tab"),
+        ("    needs", "    \tneeds", "job.yaml:15: this line is indented with a tab"),
+        ("    needs", "\u{a0}\u{a0}\u{a0}\u{a0}needs", "a special space (U+00A0)"),
+    ] {
+        let refusal = refusal(from, to);
+        assert!(refusal.contains(words), "{refusal}");
+    }
+}
+
+#[test]
+fn spirv_is_required_of_every_variant_but_the_native_side_of_a_comparison() {
+    let required = |force: &str| {
+        let text =
+            JOB.replace("FORCE: 1", force).replace("    needs:", "    require: spirv\n    needs:");
+        let job = parse_with(&text, &[]).unwrap();
+        assert!(job.has_newer_settings);
+        ["plain", "spirv"].map(|variant| {
+            let suite = job.resolve(&job.suites[1], &job.targets[0], Some(variant), "/b");
+            !suite.unwrap().require.is_empty()
+        })
+    };
+    assert_eq!(required("HIP_FORCE_SPIRV_CODEOBJECT: 1"), [false, true]);
+    assert_eq!(required("HIP_FORCE_SPIRV_CODEOBJECT: 0"), [true, true]);
+    assert_eq!(required("OTHER: 1"), [true, true]);
+}

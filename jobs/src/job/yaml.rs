@@ -54,7 +54,11 @@ impl Document {
         match parsed {
             Ok(root) => Ok(Document { file: file.to_owned(), text: text.to_owned(), root }),
             Err(error) => {
-                Err(refuse(error.location().map_or(1, |at| at.line()), error.to_string()))
+                let line = error.location().map_or(1, |at| at.line());
+                // The parser may notice only on the next line.
+                let mut near = [line, line.saturating_sub(1)].into_iter();
+                let named = near.find_map(|line| Some(refuse(line, false_space(text, line)?)));
+                Err(named.unwrap_or_else(|| refuse(line, error.to_string())))
             }
         }
     }
@@ -96,6 +100,18 @@ impl Document {
     }
 }
 
+/// Names a character that looks like a space in a line's indentation, and that YAML does not
+/// take for one. The parser's own message describes only what came of it.
+fn false_space(text: &str, line: usize) -> Option<String> {
+    let text = text.lines().nth(line.checked_sub(1)?)?;
+    let mut indentation = text.chars().take_while(|it| it.is_whitespace() || *it == '-');
+    let name = match indentation.find(|it| !matches!(it, ' ' | '-'))? {
+        '\t' => "a tab".to_owned(),
+        other => format!("a special space (U+{:04X})", u32::from(other)),
+    };
+    Some(format!("this line is indented with {name}; YAML allows only plain spaces"))
+}
+
 /// The parser takes quadratic time over open brackets, so they are counted first.
 fn line_nested_too_deep(text: &str) -> Option<usize> {
     let mut depth = 0usize;
@@ -122,6 +138,10 @@ fn in_authors_words(message: &str, siblings: &[&str]) -> String {
     }
     let mut quoted = message.split('`').skip(1).step_by(2);
     let word = quoted.next().unwrap_or_default();
+    if let Some(space) = word.chars().find(|it| it.is_whitespace() && !it.is_ascii()) {
+        let code = u32::from(space);
+        return format!("`{word}` holds a special space (U+{code:04X}); use plain spaces");
+    }
     let hint = suggestion(word, quoted.chain(siblings.iter().copied()));
     let message =
         message.replace("unknown field", "unknown key").replace("unknown variant", "unknown value");

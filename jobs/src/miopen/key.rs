@@ -6,7 +6,7 @@
 use std::fmt::{self, Display};
 
 use super::excerpt;
-use crate::conv::{Axis, DataType, Direction, Layout, Layouts, Problem};
+use crate::conv::{Axis, DataType, Direction, DriverCase, Layout, Layouts, Problem};
 
 const LAYOUTS: [&str; 5] = ["NCHW", "NHWC", "CHWN", "NCDHW", "NDHWC"];
 const TYPES: [&str; 11] =
@@ -48,8 +48,10 @@ pub(crate) enum Unsupported {
     Layout(String),
     #[error("a bias is not supported")]
     Bias,
-    #[error("transposed convolutions are not supported")]
-    Transposed,
+    #[error("only a `conv` suite with the runner `miopen` takes {0} convolutions")]
+    DriverOnly(&'static str),
+    #[error("MIOpenDriver runs int8 convolutions only forward, and not transposed")]
+    BackwardInt8,
     #[error("the option `{0}` is not supported")]
     Suffix(String),
     #[error(transparent)]
@@ -147,10 +149,48 @@ impl<'a> FindKey<'a> {
         Ok(())
     }
 
+    /// The convolution, if every runner takes it.
     pub(crate) fn problem(&self) -> Result<Problem, Unsupported> {
-        if self.suffix.starts_with(Self::TRANSPOSED) {
-            return Err(Unsupported::Transposed);
-        } else if !self.suffix.is_empty() {
+        match self.driver_case()? {
+            DriverCase { is_transposed: true, .. } => Err(Unsupported::DriverOnly("transposed")),
+            DriverCase { plain: Problem { data_type: DataType::Int8, .. }, .. } => {
+                Err(Unsupported::DriverOnly("int8"))
+            }
+            DriverCase { plain, .. } => Ok(plain),
+        }
+    }
+
+    /// The convolution, if MIOpenDriver can run and verify it.
+    pub(crate) fn driver_case(&self) -> Result<DriverCase, Unsupported> {
+        let (key, is_transposed) = match self.suffix.strip_prefix(Self::TRANSPOSED) {
+            Some(suffix) => (FindKey { suffix, ..self.reversed() }, true),
+            None => (*self, false),
+        };
+        let plain = key.plain_problem()?;
+        if plain.data_type == DataType::Int8
+            && (is_transposed || plain.direction != Direction::Forward)
+        {
+            return Err(Unsupported::BackwardInt8);
+        }
+        Ok(DriverCase { plain, is_transposed })
+    }
+
+    /// With input and output exchanged, which turns a transposed convolution into a plain one.
+    fn reversed(&self) -> Self {
+        let [input, weights, output] = self.layouts;
+        FindKey {
+            axes: std::array::from_fn(|i| Axis { input: self.output[i], ..self.axes[i] }),
+            output: self.axes.map(|axis| axis.input),
+            in_channels: self.out_channels,
+            out_channels: self.in_channels,
+            layouts: [output, weights, input],
+            direction: self.direction.reversed(),
+            ..*self
+        }
+    }
+
+    fn plain_problem(&self) -> Result<Problem, Unsupported> {
+        if !self.suffix.is_empty() {
             return Err(Unsupported::Suffix(self.suffix.to_owned()));
         } else if self.bias != 0 {
             return Err(Unsupported::Bias);
@@ -185,6 +225,8 @@ impl<'a> FindKey<'a> {
             "FP32" => Some(DataType::Fp32),
             "FP16" => Some(DataType::Fp16),
             "BF16" => Some(DataType::Bf16),
+            // Databases name the types of both operands and of the result.
+            "INT8" | "INT8INT8INT32" => Some(DataType::Int8),
             _ => None,
         }
     }

@@ -7,6 +7,8 @@ pub(crate) mod lines;
 pub(crate) mod program;
 pub(crate) mod row;
 
+pub use self::driver::host_check;
+
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 

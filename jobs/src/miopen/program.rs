@@ -41,6 +41,11 @@ impl Program {
         Some(NamedPath { key: self.key, must_exist: path.components().count() > 1, path })
     }
 
+    /// As [`Kind::programs`](crate::suite::Kind::programs) gives it.
+    pub(crate) fn name(&self) -> PathBuf {
+        self.path.clone().unwrap_or_else(|| self.name.into())
+    }
+
     pub(crate) fn locate(&self, context: &Context) -> Result<PathBuf, SuiteError> {
         let Program { key, name, path } = self;
         if let Some(path) = path {

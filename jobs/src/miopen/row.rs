@@ -3,6 +3,7 @@
 use super::excerpt;
 use super::key::{FindKey, KeyError};
 
+const ALGORITHM_PREFIX: &str = "miopenConvolution";
 const MAX_KEY_BYTES: usize = 200;
 /// MIOpen has about 200 solvers, and a row names each at most once.
 const MAX_ENTRIES: usize = 512;
@@ -34,6 +35,13 @@ pub(crate) struct Entry<'a> {
     pub solver: &'a str,
     /// The entry as it stands in the row.
     pub text: &'a str,
+}
+
+impl Entry<'_> {
+    /// Whether a find entry begins with its algorithm, as they once did, and not its solver.
+    pub(crate) fn is_legacy(&self) -> bool {
+        self.text.starts_with(ALGORITHM_PREFIX)
+    }
 }
 
 #[derive(Debug)]
@@ -112,7 +120,7 @@ fn parse_entries<'a>(
 fn find_solver(entry: &str) -> Option<&str> {
     let (id, values) = entry.split_once(':')?;
     let mut values = values.split(',');
-    let is_legacy = id.starts_with("miopenConvolution");
+    let is_legacy = id.starts_with(ALGORITHM_PREFIX);
     let solver = if is_legacy { values.next()? } else { id };
     values.next()?.parse::<f32>().ok().filter(|time| time.is_finite())?;
     values.next()?.parse::<u64>().ok()?;

@@ -76,7 +76,7 @@ fn invocation(command: &Command, log: &ShardLog) -> String {
     env.extend(command.env.iter().map(|(name, value)| (name, value.as_ref())));
     let env =
         env.into_iter().filter_map(|(name, it)| Some(format!("{}={}", quoted(name), word(it?))));
-    let program = match command.args.first().is_some_and(|first| first == "internal") {
+    let program = match command.is_internal() {
         true => "\"$(command -v gfxfarm)\"".to_owned(),
         // It is relative to the working directory whatever the command's `cwd`.
         false if command.program.is_relative() && command.program.components().count() > 1 => {

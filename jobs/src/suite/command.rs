@@ -56,10 +56,7 @@ impl Kind for Settings {
     }
 
     fn list(&self, _: &Context) -> Result<Lister, SuiteError> {
-        Ok(Lister::Known(Listing {
-            names: self.cases.keys().cloned().collect(),
-            skipped: Vec::new(),
-        }))
+        Ok(Lister::Known(Vec::from_iter(self.cases.keys().cloned()).into()))
     }
 
     fn launches(

@@ -26,11 +26,21 @@ pub struct Command {
     pub cwd: Option<PathBuf>,
 }
 
+impl Command {
+    /// Whether it runs one of gfxfarm's own tasks.
+    pub fn is_internal(&self) -> bool {
+        self.args.first().is_some_and(|first| first == "internal")
+    }
+}
+
 /// Follows a launch's output: both streams, merged, a line at a time, without line ends.
 ///
 /// The supervisor charges a case that is still in flight when the launch ends or is killed, and
 /// gives back those that never began, so a reader reports only what it saw.
 pub trait Reader: Send {
+    /// A command is about to start, and may be given what the earlier ones have shown.
+    fn prepare(&mut self, _command: &mut Command) {}
+
     /// A command has been started.
     fn started(&mut self, _events: &mut Vec<CaseEvent>) {}
 

@@ -8,6 +8,7 @@ pub(crate) mod gtest;
 
 mod launch;
 pub mod native;
+pub mod spirv;
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::BufRead;
@@ -16,12 +17,38 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use self::launch::{CaseEvent, Command, Exit, Launch, Next, Reader};
+use crate::ability::Ability;
 use crate::device::{DeviceInfo, Os};
 use crate::result::CaseIndex;
 
 pub trait Kind: Send + Sync {
     /// The paths that the settings name. The relative ones travel with the job.
     fn paths(&self) -> Vec<NamedPath>;
+
+    /// What may name a program that the suite runs: a path, or a word to look for on `PATH`.
+    fn programs(&self) -> Vec<PathBuf> {
+        self.paths().into_iter().map(|named| named.path).collect()
+    }
+
+    /// The directory of ctest entries that names its programs, and the category that picks them.
+    fn ctest(&self) -> Option<(&Path, Option<&str>)> {
+        None
+    }
+
+    /// What an agent needs in order to judge the suite's cases.
+    fn ability(&self) -> Option<Ability> {
+        None
+    }
+
+    /// Whether it obeys [`Context::repeats`].
+    fn can_repeat(&self) -> bool {
+        false
+    }
+
+    /// The program or directory that is asked for the listing, if one is.
+    fn lister(&self) -> Option<&Path> {
+        None
+    }
 
     /// Reads the files that travel with the job, so that a bad one is refused at submission.
     /// Absolute paths are the agent's and need not exist here.
@@ -120,6 +147,10 @@ pub struct Context {
     /// The variant's `args`, for the kind to append.
     pub args: Vec<String>,
     pub require: Vec<Requirement>,
+    /// How often each launch runs its cases, for a kind that [can repeat](Kind::can_repeat).
+    pub repeats: u32,
+    /// How long the suite's program has taken to start in this run.
+    pub start_seconds: Option<f32>,
 }
 
 /// Something that a build must have for a target.
@@ -129,6 +160,7 @@ pub enum Requirement {
     Code,
     Ck,
     Database,
+    Spirv,
 }
 
 /// A suite's cases on one target. Every name is unique and stable across runs.
@@ -138,9 +170,22 @@ pub struct Listing {
     pub names: Vec<String>,
     /// The cases that cannot run at all, each with its reason.
     pub skipped: Vec<(String, String)>,
+    /// For the cases that their list repeats, as a model does its layers: how often each occurs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub occurrences: BTreeMap<String, u32>,
+}
+
+impl From<Vec<String>> for Listing {
+    fn from(names: Vec<String>) -> Listing {
+        Listing { names, ..Listing::default() }
+    }
 }
 
 impl Listing {
+    pub fn occurrences_of(&self, name: &str) -> u32 {
+        self.occurrences.get(name).map_or(1, |&count| count.max(1))
+    }
+
     pub fn index_of(&self, name: &str) -> Option<CaseIndex> {
         (0..).zip(&self.names).find(|(_, other)| *other == name).map(|(index, _)| index)
     }

@@ -1,8 +1,11 @@
 //! The agent protocol: one long poll for orders, and numbered reports on each lease.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::EvidenceRef;
+use crate::ability::Ability;
 use crate::blob::{Digest, Tree};
 use crate::device::{DeviceInfo, Os};
 use crate::fault::Fault;
@@ -36,6 +39,8 @@ pub struct Poll {
     /// The agent is shutting down.
     #[serde(default)]
     pub leaving: bool,
+    #[serde(default)]
+    pub abilities: BTreeSet<Ability>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +113,15 @@ pub struct Lease {
     pub job_signature: Option<Signature>,
     #[serde(default)]
     pub build_signature: Option<Signature>,
+    /// Above 1, each case runs this often in one process, and a pass means that it always passed.
+    #[serde(default)]
+    pub repeats: u32,
+    /// How long the suite's program has taken to start in this run.
+    #[serde(default)]
+    pub start_seconds: Option<f32>,
+    /// For [`Work::List`]: what an earlier run found, to be answered without starting the program.
+    #[serde(default)]
+    pub known_listing: Option<Digest>,
 }
 
 /// Picks one thing to run out of a job.

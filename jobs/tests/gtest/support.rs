@@ -30,6 +30,8 @@ impl Suite {
         let root = TempDir::new().unwrap();
         let arch = "gfx1201".into();
         let context = Context {
+            repeats: 1,
+            start_seconds: None,
             work: root.path().into(),
             scratch: root.path().into(),
             build: None,
@@ -109,7 +111,7 @@ impl Suite {
 }
 
 pub fn listing_of(names: impl IntoIterator<Item = impl Into<String>>) -> Listing {
-    Listing { names: names.into_iter().map(Into::into).collect(), skipped: Vec::new() }
+    Listing { names: names.into_iter().map(Into::into).collect(), ..Listing::default() }
 }
 
 pub fn follow(launch: &mut Launch, output: &str, exit: Exit) -> Vec<CaseEvent> {

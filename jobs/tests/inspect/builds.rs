@@ -31,14 +31,14 @@ fn each_bundle_counts_as_the_best_code_that_hip_would_find_in_it() {
 fn one_library_without_code_is_named_though_another_has_it() {
     let inventory = Build::new()
         .with("dist-gfx110X/lib/libconv.so", library(&[bundle("gfx1100 gfx1201")]))
-        .with("dist-gfx110X/lib/librand.so", library(&[bundle("gfx1100")]))
+        .with("dist-gfx110X/lib/librocblas.so", library(&[bundle("gfx1100")]))
         .with("dist-gfx110X/lib/libtuned_gfx1100.so", library(&[bundle("gfx1100")]))
         .with("dist-gfx110X/lib/libhost.so", elf(".text", b"no device code"))
         .scan();
     assert_eq!(lacks_code(&inventory, "gfx1100"), None);
     assert_eq!(
         lacks_code(&inventory, "gfx1201").unwrap(),
-        "there is no code for gfx1201 in dist-gfx110X/lib/librand.so"
+        "there is no code for gfx1201 in dist-gfx110X/lib/librocblas.so"
     );
     assert_eq!(
         lacks_code(&inventory, "gfx1151").unwrap(),
@@ -87,8 +87,8 @@ fn code_for_gfx1250_only_is_listed_but_is_no_error() {
 fn a_split_library_has_the_code_of_the_archives_that_it_points_to() {
     let (keys, reference) = (["stage/conv#0", "stage/conv#1"], reference("stage/conv", "conv"));
     for (path, binary) in [
-        ("lib/libconv.so", elf(".rocm_kpack_ref", &reference)),
-        ("bin/conv.dll", dll(b".kpackrf", &reference)),
+        ("lib/libMIOpen.so", elf(".rocm_kpack_ref", &reference)),
+        ("bin/MIOpen.dll", dll(b".kpackrf", &reference)),
     ] {
         let inventory = Build::new()
             .with(path, binary)
@@ -109,10 +109,10 @@ fn a_split_library_has_the_code_of_the_archives_that_it_points_to() {
 #[test]
 fn a_split_library_without_its_archives_is_not_taken_for_a_host_library() {
     let inventory = Build::new()
-        .with("lib/libconv.so", elf(".rocm_kpack_ref", &reference("stage/conv", "conv")))
+        .with("lib/libMIOpen.so", elf(".rocm_kpack_ref", &reference("stage/conv", "conv")))
         .with("lib/librand.so", library(&[bundle("gfx1100")]))
         .scan();
-    assert!(lacks_code(&inventory, "gfx1100").unwrap().contains("lib/libconv.so"));
+    assert!(lacks_code(&inventory, "gfx1100").unwrap().contains("lib/libMIOpen.so"));
 }
 
 #[test]

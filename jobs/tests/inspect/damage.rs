@@ -128,11 +128,11 @@ fn damage_fails_the_requirement_for_code_and_hides_no_other_file() {
         (library(&[bundle_of(&[("amdgcnspirv", vec![1; 64])])]), "a GPU's entry holds no GPU code"),
         (vec![0; 4096], "it does not start as such a file does"),
     ] {
-        let build = Build::new().with("liba.so", contents);
+        let build = Build::new().with("librocblas.so", contents);
         let inventory = build.with("libb.so", library(&[bundle("gfx1100")])).scan();
         assert_eq!(inventory.targets(), ["gfx1100"]);
         let why = inventory.lacks(Requirement::Code, "gfx1100", None, None);
-        assert_eq!(why.unwrap(), format!("liba.so is damaged: {cause}"));
+        assert_eq!(why.unwrap(), format!("librocblas.so is damaged: {cause}"));
     }
 }
 

@@ -6,11 +6,13 @@ use std::process::Command;
 
 use gfxfarm_jobs::device::Os;
 use gfxfarm_jobs::inspect::Inventory;
+use gfxfarm_jobs::suite::Requirement;
 use proptest::sample::Index;
 use proptest::test_runner::TestRunner;
 
 use crate::Build;
 use crate::damage::{edited, edits, scan_frugally, seeded};
+use crate::used::support;
 
 const TARGETS: &str = "gfx90c:xnack-,gfx1101,gfx1151,gfx1201,gfx11-generic,gfx1250,amdgcnspirv";
 const LINUX: &str = "--target=x86_64-unknown-linux-gnu -fPIC";
@@ -176,4 +178,38 @@ fn real_libraries_survive_being_cut_and_corrupted() {
         });
         outcome.unwrap();
     }
+}
+
+#[test]
+#[ignore = "needs clang-22 and lld-22"]
+fn a_library_without_code_counts_against_the_programs_that_load_it_on_either_system() {
+    let shop = Workshop::new();
+    let (elf, pe) =
+        ("ld.lld-22 -shared --no-as-needed", "lld-link-22 /dll /noentry /force:unresolved");
+    for (host, objects) in [(LINUX, "o"), (WINDOWS, "obj")] {
+        shop.compile("gfx942", &format!("{host} -DSCALE=1"), &format!("other.{objects}"));
+        shop.compile("gfx1100", &format!("{host} -DSCALE=2"), &format!("own.{objects}"));
+    }
+    shop.run(&format!("{elf} -soname libdeep.so.1 -o libdeep.so.1.0 other.o"));
+    shop.run(&format!("{elf} -o libnear.so own.o libdeep.so.1.0"));
+    shop.run(&format!("{elf} -o loads own.o libnear.so"));
+    shop.run(&format!("{elf} -o alone own.o"));
+    shop.run(&format!(
+        "{pe} /export:hipLaunchKernel=other.hipLaunchKernel /out:Deep.dll other.obj"
+    ));
+    shop.run(&format!("{pe} /out:importer.exe own.obj Deep.lib"));
+
+    let files =
+        ["lib/libdeep.so.1.0", "lib/libnear.so", "bin/loads", "bin/alone", "bin/importer.exe"];
+    let build =
+        files.iter().fold(Build::new(), |build, path| build.with(path, shop.bytes(&path[4..])));
+    let build = build.with("bin/deep.dll", shop.bytes("Deep.dll"));
+    std::os::unix::fs::symlink("libdeep.so.1.0", build.path("lib/libdeep.so.1")).unwrap();
+    let why = |program: &str| {
+        let support = support(&build, &format!("kind: command, cases: {{c: [{program}]}}"));
+        support.why_unmet(Requirement::Code).map(String::from)
+    };
+    assert_eq!(why("alone"), None);
+    assert_eq!(why("loads").unwrap(), "there is no code for gfx1100 in lib/libdeep.so.1.0");
+    assert_eq!(why("importer").unwrap(), "there is no code for gfx1100 in bin/deep.dll");
 }

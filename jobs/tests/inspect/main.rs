@@ -4,6 +4,7 @@ mod builds;
 mod damage;
 mod files;
 mod llvm;
+mod used;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -49,7 +49,7 @@ fn a_drill_that_matches_no_case_is_refused_at_submission() {
 #[test]
 fn a_name_from_another_machine_must_be_a_convolution() {
     let (bench, suite) = suite("");
-    let listing = Listing { names: vec!["--help".into()], skipped: Vec::new() };
+    let listing = Listing::from(vec!["--help".to_owned()]);
     let refusal = suite.launches(&bench.context, &listing, &[0]).err().unwrap();
     assert_contains(refusal, "`--help` is not a convolution that can run");
 }

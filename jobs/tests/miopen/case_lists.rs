@@ -38,10 +38,89 @@ fn every_way_to_write_a_convolution_gives_the_same_case() {
         format!("[\n  \"{}\",\n]", key(1)),
         find_rows(&[(1, "Gemm")]),
     ] {
-        assert_eq!(list(&text, ""), Ok(Listing { names: vec![key(1)], skipped: vec![] }), "{text}");
+        assert_eq!(
+            list(&text, "").map(|it| (it.names, it.skipped)),
+            Ok((vec![key(1)], vec![])),
+            "{text}"
+        );
     }
     let database = list_file("gfx110060.HIP.fdb.txt.bz2", &find_rows(&[(1, "Gemm")]), "");
     assert_eq!(database.unwrap().names, [key(1)]);
+}
+
+#[test]
+fn a_pasted_command_is_read_as_it_was_meant() {
+    let named = format!("./bin/MIOpenDriver {COMMAND}");
+    let broken = |mark: &str| named.replace(" -k", &format!("{mark}-k"));
+    let listed = |quote: &str, gap: &str| {
+        format!("[{quote}{}{quote}]", named.replace(' ', &format!("{quote}{gap}{quote}")))
+    };
+    for text in [
+        format!("$ {}", broken(" \\\n> ")),
+        format!("PS C:\\rocm> {}", broken(" `\n>> ")),
+        format!("C:\\rocm>{}", broken(" ^\nMore? ")),
+        format!("> > {}", broken(" \\\n> > > ")),
+        broken(" \\ > "),
+        broken(" \\\\\n"),
+        broken(" 2>errors.txt > out.txt "),
+        format!("> {COMMAND}"),
+        named.replace('-', "\u{2013}"),
+        named.replace('-', "\u{2212}"),
+        named.replace("-n ", "\u{2014}batchsize "),
+        named.replace("-n ", "--batchsize="),
+        named.replace(' ', "\u{a0}"),
+        named.replace(' ', "&nbsp;"),
+        named.replace(" -c", " \u{200b}-c"),
+        named.replace("-c", "\\-\\-in\\_channels"),
+        format!("\x1b[1;32m{named}\x1b[0m"),
+        format!("- **`{named}`**"),
+        format!("|stem|{}|12 ms|", named.replace("./bin/", " ")),
+        format!("It fails with \u{201c}{named}\u{201d}."),
+        format!("<code>{named}</code>"),
+        format!("2026-01-02T03:04:05Z + (cd build; {named}; echo done)"),
+        format!("{named} | tail -n 5\nhead -n 5 log"),
+        format!("MIOpenDriver: {COMMAND}"),
+        format!("$DRIVER {COMMAND}"),
+        format!("subprocess.run({})", listed("'", ", ")),
+        listed("\"", ","),
+        format!("[100%] Built target MIOpenDriver\nMIOpenDriver --version\n{named}"),
+        format!("* `{}`", key(1).replace('-', "\u{2011}")),
+    ] {
+        assert_eq!(list(&text, "").map(|it| it.names), Ok(vec![key(1)]), "{text}");
+    }
+}
+
+#[test]
+fn a_pasted_command_that_cannot_be_read_is_never_changed_or_passed_over() {
+    for (text, cause) in [
+        ("MIOpenDriver conv -n 1 -H 8\n-c 2 -k 4", "2: `-c 2 -k 4` seems to continue"),
+        ("> MIOpenDriver conv\n> -c 2", "2: `-c 2` seems to continue"),
+        ("MIOpenDriver conv -n 12\n8 -c 2", "2: `8 -c 2` seems to continue"),
+        ("MIOpenDriver conv -n 1 \\ # batch\n  -c 2", "2: `-c 2` seems to continue"),
+        ("[\n\"MIOpenDriver\",\n\"conv\",\n\"-n\",\n\"1\"\n]", "4: `-n` seems to continue"),
+        ("MIOpenDriver conv -n 1 > -c 2", "1: `-c` follows `>`"),
+        ("| MIOpenDriver conv -n 1 | -c 2 |", "1: `-c` follows `|`"),
+        ("10:00 MIOpenDriver conv -n 1 \\\n10:01 -c 2", "1: unknown flag `10:01`"),
+        ("MIOpenDriver conv -n 1 -H 1=\n4 -c 2", "1: `--in_h` is `1=`"),
+        ("MIOpenDriver conv -n $BATCH", "1: `--batchsize` is `$BATCH`"),
+        ("MIOpenDriver conv n 1 c 2", "1: unknown flag `n`"),
+        ("MIOpenDriver conv \u{e2}\u{20ac}n 1 \u{e2}\u{20ac}c 2", "1: unknown flag"),
+        ("MIOpenDriver -n 1", "1: these flags follow no sub-command"),
+        ("MIOpenDriver%20conv%20-n%201", "1: `MIOpenDriver%20conv%20-n%201` names the driver"),
+    ] {
+        assert_contains(list(text, "").unwrap_err(), &format!("cases.txt:{cause}"));
+    }
+}
+
+#[test]
+fn a_case_that_its_list_repeats_is_listed_once_with_its_count() {
+    let logged = |tag: &str| format!("MIOpen(HIP): Command [{tag}] ./bin/MIOpenDriver {COMMAND}\n");
+    let text = logged("LogCmdFindConvolution") + &logged("LogCmdConvolution").repeat(10) + &key(2);
+    let listing = list(&text, "").unwrap();
+    assert_eq!(
+        listing.names.iter().map(|it| listing.occurrences_of(it)).collect::<Vec<_>>(),
+        [10, 1]
+    );
 }
 
 #[test]
@@ -63,7 +142,7 @@ fn a_command_makes_a_case_for_each_direction_named_as_miopen_names_it() {
 #[test]
 fn what_no_runner_takes_is_skipped_with_its_reason() {
     for (line, reason) in [
-        (COMMAND.replace("conv", "convint8"), "the data type INT8"),
+        (COMMAND.replace("conv", "convint8"), "runner `miopen` takes int8"),
         (format!("{COMMAND} -b 1"), "a bias"),
         (format!("{COMMAND} -m trans"), "transposed"),
         (format!("{COMMAND} -I CHWN"), "the layout CHWN"),
@@ -82,7 +161,7 @@ fn a_damaged_line_is_refused_with_its_place_and_cause() {
     for (line, cause) in [
         ("conv --batchsiz 2", "unknown flag `--batchsiz`; did you mean `--batchsize`?"),
         ("convfp61 -n 2", "unknown sub-command `convfp61`; did you mean `convfp16`?"),
-        ("-n 2 -c 4 -H 9", "these flags follow no sub-command"),
+        ("$DRIVER $TYPE -n 2 -c 4 -H 9", "these flags follow no sub-command"),
         ("conv -n -c 4", "`-n` has no value"),
         ("conv -n two", "`--batchsize` is `two`, but must be a whole number"),
         ("conv -n 4294967296", "`--batchsize` is `4294967296`"),
@@ -92,7 +171,7 @@ fn a_damaged_line_is_refused_with_its_place_and_cause() {
         ("conv -c 4 -k 6 -g 4", "4 groups do not divide"),
         ("conv -H 2 \\\n -y 5", "the filter is larger than the padded input"),
         (&key(1).replace("-FP32-F", ""), "the key has `` where a data type should be"),
-        (&"conv -n 2 \\\n".repeat(7000), "continues past the limit of 64 KiB"),
+        (&"conv -n 2 \\\n".repeat(7000), "the command continues past the limit of 64 KiB"),
     ] {
         let refusal = list(&format!("{COMMAND}\n\n{line}\n"), "").unwrap_err();
         assert_contains(refusal, &format!("cases.txt:3: {cause}"));
@@ -115,7 +194,7 @@ fn filters_narrow_together() {
     let text = "conv -c 1\nconvfp16 -c 1\nconvfp16 -c 2\nconvfp16 -c 3\nconvint8 -c 1";
     let filters = "types: [fp16], directions: [forward], include: ['1-*', '2-*'], exclude: ['2-*']";
     let names = vec!["1-32-32-3x3-32-30-30-100-0x0-1x1-1x1-0-NCHW-FP16-F".to_owned()];
-    assert_eq!(list(text, filters), Ok(Listing { names, skipped: Vec::new() }));
+    assert_eq!(list(text, filters), Ok(names.into()));
 }
 
 #[test]

@@ -103,7 +103,9 @@ fn every_form_of_a_pair_gives_the_same_findings() {
                 write_sqlite(&perf_path);
             }
             let expected = format!("missing_perf_record {find_name}:2 {} Tuned", key(2));
-            assert_eq!(spelt_out(&db::check(&perf_path).unwrap().findings), [expected]);
+            let mut findings = db::check(&perf_path).unwrap().findings;
+            findings.retain(|finding| finding.kind != "legacy_format");
+            assert_eq!(spelt_out(&findings), [expected]);
         }
     }
 }
@@ -200,4 +202,21 @@ fn a_setting_for_a_check_that_will_not_run_is_refused() {
         let settings: dbsync::Settings = serde_yaml::from_str(yaml).unwrap();
         assert_eq!(refused_key(settings.into_parts()), key);
     }
+}
+
+#[test]
+fn legacy_rows_are_read_but_draw_one_warning() {
+    let legacy = |n| {
+        format!(
+            "{}=miopenConvolutionFwdAlgoGEMM:Gemm,0.5,0,miopenConvolutionFwdAlgoGEMM,<unused>\n",
+            key(n)
+        )
+    };
+    let find = find_rows(&[(1, "Tuned")]) + &legacy(2) + &legacy(3);
+    let report =
+        db::check(directory(&[(FIND, &find), (PERF, &perf_rows(&[(1, "Tuned")]))]).path()).unwrap();
+    assert_eq!(spelt_out(&report.findings), [format!("legacy_format {FIND}:2 - -")]);
+    assert!(
+        !report.has_errors() && report.findings[0].message.as_ref().unwrap().starts_with("2 rows")
+    );
 }

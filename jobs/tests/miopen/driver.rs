@@ -46,7 +46,11 @@ fn each_direction_passes_with_its_solver_and_time() {
 
 #[test]
 fn every_command_reads_back_as_the_case_that_it_runs() {
-    let bench = bench(&fs::read_to_string(repository("jobs/examples/convolutions.txt")).unwrap());
+    let examples = fs::read_to_string(repository("jobs/examples/convolutions.txt")).unwrap();
+    let bench = bench(&format!(
+        "{examples}convint8 -F 1\nconv -m trans -c 4 -k 6 -g 2 -u 3 -Y 2 -p 1 -I NHWC\n\
+         conv -m trans --spatial_dim 3 --conv_stride_d 2 --trans_output_pad_d 1"
+    ));
     let names = bench.list(&*suite("")).unwrap().names;
     let launches = bench.launches(&*suite("")).unwrap();
     let lines: Vec<_> = launches.iter().map(|it| it.commands[0].args.join(" ")).collect();
@@ -68,6 +72,41 @@ fn exit_zero_is_no_pass() {
 }
 
 #[test]
+fn a_pass_says_what_it_rests_on_and_the_drivers_word_alone_is_none() {
+    let mut bench = bench(&key(1));
+    assert_eq!(
+        bench.run_one(&*suite("")).measured("verified_by"),
+        "the driver's GPU reference, and 9 of 9 elements recomputed on the host"
+    );
+    for (fault, reason) in [
+        ("idle", "agrees with the GPU reference, but fails the host's check: only zeros"),
+        ("idle_winner", "ConvDirectNaiveConvFwd by itself: Forward Convolution FAILED"),
+    ] {
+        bench.set("STAND_IN_FAULT", fault);
+        bench.run_one(&*suite("")).assert_failed(reason);
+    }
+}
+
+#[test]
+fn the_driver_takes_transposed_and_int8_convolutions_where_it_can_verify_them() {
+    let listing = bench("conv -m trans\nconvint8\nconv -m trans -Y 1 -F 1").list(&*suite(""));
+    let listing = listing.unwrap();
+    let reasons: Vec<_> = listing.skipped.iter().map(|(_, why)| why).collect();
+    assert_eq!((listing.names.len(), reasons.len()), (4, 3));
+    assert_contains(reasons[0], "int8 convolutions only forward");
+    assert_contains(reasons[2], "states an output size");
+}
+
+#[test]
+fn requiring_spirv_passes_only_what_hip_says_that_it_loaded_so() {
+    let mut bench = bench(&key(1));
+    bench.context.require = vec![Requirement::Spirv];
+    bench.run_one(&*suite("")).assert_failed("SPIR-V is required, but HIP's log has no");
+    bench.set("STAND_IN_SPIRV", "1");
+    bench.run_one(&*suite("")).assert_passed();
+}
+
+#[test]
 fn a_variant_cannot_turn_verification_off_or_change_the_convolution() {
     let mut bench = bench(&key(1));
     bench.context.args = vec!["-V".into(), "0".into()];
@@ -80,9 +119,7 @@ fn a_variant_cannot_turn_verification_off_or_change_the_convolution() {
 fn a_run_error_is_explained_and_a_crash_is_left_to_the_supervisor() {
     let mut bench = bench(&key(1));
     bench.set("STAND_IN_FAULT", "run_error");
-    bench
-        .run_one(&*suite(""))
-        .assert_failed("RunForwardGPU() FAILED, rc = 0x3; MIOpen(HIP): Error");
+    bench.run_one(&*suite("")).assert_failed("RunForwardGPU() FAILED, rc = 0x3; MIOpen Error: ");
     bench.set("STAND_IN_FAULT", "crash");
     assert_eq!(bench.run_one(&*suite("")).outcome, Outcome::Crashed);
 }
@@ -129,14 +166,17 @@ fn requiring_ck_fails_if_its_solver_cannot_run_or_another_stands_in() {
 fn a_warm_case_runs_twice_on_caches_that_no_other_case_has_filled() {
     let bench = bench(THREE_DIRECTIONS);
     for launch in bench.launches(&*suite("warm: 'true'")).unwrap() {
-        let [first, second] = &launch.commands[..] else { panic!("{:?}", launch.commands) };
+        let [first, second, _, _] = &launch.commands[..] else { panic!("{:?}", launch.commands) };
         assert_eq!(first, second);
         let cache = first.env["MIOPEN_CUSTOM_CACHE_DIR"].clone().unwrap();
         assert_eq!(fs::read_dir(&cache).unwrap().count(), 0);
         let measurements = bench.follow(launch).details.measurements;
         assert_eq!(fs::read_dir(&cache).unwrap().count(), 1);
         let names: Vec<_> = measurements.keys().collect();
-        assert_eq!(names, ["first_run_ms", "kernel_ms", "solver", "source", "warm_run_ms"]);
+        assert_eq!(
+            names,
+            ["first_run_ms", "kernel_ms", "solver", "source", "verified_by", "warm_run_ms"]
+        );
     }
 }
 

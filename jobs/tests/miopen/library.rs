@@ -71,6 +71,7 @@ fn a_crash_keeps_the_finding_that_explains_it_and_costs_only_its_slice() {
 #[test]
 fn exit_zero_without_proof_is_a_failure() {
     let mut bench = bench(&[(1, "Tuned")]);
+    write(&bench.in_build("share/miopen/db/gfx1100.kdb"), "");
     for (fault, reason) in [
         ("no_parameter", "skipped each of its parameters"),
         ("no_test", "without running StaticFDBSync"),
@@ -123,7 +124,7 @@ fn a_cut_down_card_is_skipped_with_the_reason_unless_a_database_is_required() {
     bench.context.device.compute_units = 84;
     let reason = "there is no database for gfx1100 with 84 CUs";
     let skipped = vec![("library".to_owned(), reason.to_owned())];
-    assert_eq!(bench.list(&*suite("")).unwrap(), Listing { names: Vec::new(), skipped });
+    assert_eq!(bench.list(&*suite("")).unwrap(), Listing { skipped, ..Listing::default() });
     bench.context.require = vec![Requirement::Database];
     assert_eq!(bench.list(&*suite("")).unwrap_err(), reason);
 }
@@ -151,7 +152,7 @@ fn a_compressed_candidate_is_staged_as_text_beside_the_builds_models() {
 fn a_listing_that_does_not_fit_the_database_is_refused() {
     let bench = bench(&[(1, "Tuned"), (2, "Gemm")]);
     for name in ["gfx110060/1-3", "gfx110060/0-1", "gfx110060/2-1", "gfx110060/..", "gfx942/1-2"] {
-        let listing = Listing { names: vec![format!("library/{name}")], skipped: Vec::new() };
+        let listing = Listing::from(vec![format!("library/{name}")]);
         let refusal = suite("").launches(&bench.context, &listing, &[0]).err().unwrap();
         assert_contains(refusal, "has no case");
     }
@@ -170,4 +171,12 @@ fn a_candidate_passes_once_its_findings_are_pruned() {
     db::prune_findings(&new, &pruned, &findings, &PruneOptions::default()).unwrap();
     bench.run_one(&*suite("path: pruned")).assert_passed();
     assert!(db::check(&pruned).unwrap().findings.is_empty());
+}
+
+#[test]
+fn a_missing_kernel_counts_only_against_a_kernel_database_of_the_builds_own() {
+    let bench = bench(&[(1, "ConvPrecompiled")]);
+    bench.run_one(&*suite("")).assert_passed();
+    write(&bench.in_build("share/miopen/db/gfx1100.kdb"), "");
+    bench.run_one(&*suite("")).assert_failed("KDB entry not found");
 }

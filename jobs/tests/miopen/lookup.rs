@@ -25,6 +25,7 @@ fn a_sample_of_keys_is_answered_by_the_builds_own_database() {
     for attempt in attempts {
         attempt.assert_passed();
         assert_eq!([attempt.measured("solver"), attempt.measured("kernel_ms")], ["Tuned", "1.25"]);
+        assert!(attempt.measured("verified_by").ends_with("recomputed on the host"));
     }
     let names = bench.list(&*suite("include: ['2-*']")).unwrap().names;
     assert_eq!(names, [format!("lookup/gfx110060/{}", key(2))]);
@@ -61,6 +62,8 @@ fn an_answer_must_verify_and_its_tuning_must_load() {
     let mut bench = bench(&[(1, "Tuned")]);
     bench.set("STAND_IN_FAULT", "wrong");
     bench.run_one(&*suite("")).assert_failed("Forward Convolution FAILED");
+    bench.set("STAND_IN_FAULT", "idle");
+    bench.run_one(&*suite("")).assert_failed("fails the host's check");
     bench.set("STAND_IN_FAULT", "stale_tuning");
     let attempt = bench.run_one(&*suite(""));
     attempt.assert_failed("MIOpen rejected the tuning for Tuned");

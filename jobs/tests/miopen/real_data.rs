@@ -60,6 +60,7 @@ fn gfx1030_is_out_of_step_with_its_perf_database() {
         ("missing_perf_record", 112_085),
         ("orphan_perf_record", 255),
         ("inconsistent_shape", 233),
+        ("legacy_format", 1),
     ];
     for report in check_both_forms("gfx1030_36") {
         assert_matches_truth(&report, "gfx1030_36", &counts);
@@ -89,7 +90,8 @@ fn pruned_databases_check_clean() {
     let untouched = &summary.databases[1];
     assert_eq!((untouched.find_rows, untouched.perf_rows), (9600, 9393));
     let report = db::check(out.path()).unwrap();
-    assert_eq!((report.databases.len(), report.findings.len()), (2, 0));
+    // Pruning removes entries, and rewrites none.
+    assert_eq!((report.databases.len(), report.counts), (2, [("legacy_format".into(), 1)].into()));
 }
 
 #[test]

@@ -6,10 +6,14 @@ use std::path::PathBuf;
 use std::{fs, process};
 
 use gfxfarm_jobs::result::{CaseIndex, Details, Measurement, Outcome};
-use gfxfarm_jobs::suite::{CaseEvent, Command, Exit, Kind, Launch, Next};
+use gfxfarm_jobs::suite::{CaseEvent, Command, Exit, Kind, Launch, Next, spirv};
 
 use crate::fixtures::{FIND, PERF};
 use crate::support::{Bench, repository, write};
+
+/// In place of the host's check, which has tests of its own: any result but zeros will do.
+const RECOMPUTE: &str = r#"[ -n "$(cat dump_*_gpu.bin | tr -d '\0')" ] || { echo only zeros; exit 1; }
+rm dump_*.bin; echo 9 of 9 elements recomputed on the host"#;
 
 #[derive(Debug)]
 pub struct Attempt {
@@ -85,7 +89,13 @@ impl Bench {
 
     pub fn follow(&self, mut launch: Launch) -> Attempt {
         let mut events = Vec::new();
-        for command in &launch.commands {
+        launch = spirv::enforce(launch, &self.context);
+        for command in &mut launch.commands {
+            launch.reader.prepare(command);
+            if command.is_internal() {
+                (command.program, command.args) =
+                    ("sh".into(), vec!["-c".into(), RECOMPUTE.into()]);
+            }
             let (mut child, output) = self.spawn(command);
             launch.reader.started(&mut events);
             output.lines().for_each(|line| launch.reader.line(&line.unwrap(), &mut events));

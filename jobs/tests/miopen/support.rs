@@ -41,6 +41,8 @@ impl Bench {
             env: BTreeMap::new(),
             args: Vec::new(),
             require: Vec::new(),
+            repeats: 1,
+            start_seconds: None,
         };
         Bench { context, _root: root }
     }

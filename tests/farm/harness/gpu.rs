@@ -16,6 +16,9 @@ pub struct Gpu {
 }
 
 impl Gpu {
+    pub const GFX942: Gpu = Gpu { version: 90_402, compute_units: 304 };
+    pub const GFX1030: Gpu = Gpu { version: 100_300, compute_units: 72 };
+    pub const GFX1036: Gpu = Gpu { version: 100_306, compute_units: 2 };
     pub const GFX1100: Gpu = Gpu { version: 110_000, compute_units: 96 };
     pub const GFX1151: Gpu = Gpu { version: 110_501, compute_units: 40 };
 }

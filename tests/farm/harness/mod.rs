@@ -1,6 +1,7 @@
 //! A scratch directory in which to run gfxfarm, and ways to make its tests and hardware misbehave.
 
 mod browser;
+mod debian;
 mod farm;
 mod gpu;
 mod network;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 pub use self::browser::Browser;
+pub use self::debian::Debian;
 pub use self::farm::Farm;
 pub use self::gpu::{Gpu, HANG_LINE, RUNTIME_HANG};
 pub use self::network::{cutting_proxy, forward_proxy, serve_file, serve_refusal};
@@ -35,10 +37,14 @@ pub const HANG: &str = "sleep 600";
 /// A test that waits for `lab.write("go", "")`.
 pub const AWAIT_GO: &str = "until [ -e $LAB/go ] || [ ! -d $LAB ]; do sleep 0.05; done";
 
-pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+pub fn eventually(what: &str, is_so: impl FnMut() -> bool) {
+    within(PATIENCE, what, is_so);
+}
+
+fn within(patience: Duration, what: &str, mut is_so: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_so() {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(began.elapsed() < patience, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
@@ -142,6 +148,7 @@ impl Lab {
         let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("sh");
         command.args(["-c", script]).current_dir(self.root()).env("PATH", path);
+        command.env("XDG_CACHE_HOME", self.path(".cache"));
         Process::start(command).wait()
     }
 

@@ -23,7 +23,7 @@ impl Lab {
             &format!("{night}/bin/MIOpenDriver"),
             &driver.replacen("\nif fault crash;", &timing, 1),
         );
-        let line = |n| format!("conv -n {n} -c 8 -H 8 -W 8 -k 8 -y 3 -x 3 -p 1 -q 1 -F 1\n");
+        let line = |n| format!("conv -n {n} -c 1 -H 8 -W 8 -k 8 -y 1 -x 1 -F 1\n");
         self.write(&format!("{night}/net.txt"), String::from_iter(batches.iter().map(line)));
     }
 

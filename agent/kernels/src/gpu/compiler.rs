@@ -27,6 +27,7 @@ impl Variant {
             DataType::Fp32 => "FP32",
             DataType::Fp16 => "FP16",
             DataType::Bf16 => "BF16",
+            DataType::Int8 => "INT8",
         };
         [format!("-D{data_type}"), format!("-DCOLUMNS={}", self.columns)]
     }

@@ -52,8 +52,12 @@ impl Installation {
             Vendor::Nvidia if cfg!(windows) => {
                 Vec::from_iter(variable("CUDA_PATH").map(PathBuf::from))
             }
-            // One root alone, so that the host's HIP never stands in for a build's.
-            Vendor::Amd => vec![root("ROCM_PATH", "/opt/rocm")],
+            // A named root alone, so that the host's HIP never stands in for a build's.
+            Vendor::Amd => match variable("ROCM_PATH") {
+                Some(root) => vec![root.into()],
+                // A distribution's ROCm is under /usr, and works only while the variable is unset.
+                None => vec!["/opt/rocm".into(), "/usr".into()],
+            },
             // Containers and WSL mount the driver in places of their own.
             Vendor::Nvidia => [root("CUDA_PATH", "/usr/local/cuda")]
                 .into_iter()

@@ -1,6 +1,7 @@
 //! What the tests share, and the CPU code against a plain reference against NumPy.
 
 mod checker;
+mod dumps;
 #[cfg(unix)]
 mod emulated;
 mod reference;

@@ -44,7 +44,13 @@ fn a_wrong_element_fails_its_case_and_the_next_passes_with_its_figures() {
             results([(problem.clone(), Some(Drill::WrongElement)), (problem, None)]);
         assert_eq!((drilled, next), (Outcome::Failed, Outcome::Passed));
         assert!(why.reason.unwrap().contains("but should be"));
-        assert!(details.measurements.keys().eq(["check_ms", "gflops", "kernel_ms", "runtime"]));
+        assert!(details.measurements.keys().eq([
+            "check_ms",
+            "gflops",
+            "kernel_ms",
+            "runtime",
+            "verified_by"
+        ]));
     }
 }
 

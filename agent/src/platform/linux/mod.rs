@@ -35,7 +35,7 @@ pub const COOL_DOWNS_QUEUE: bool = false;
 pub const BASIC_VARIABLES: &[&str] =
     &["PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "LD_LIBRARY_PATH", "CUDA_PATH", "CUDA_HOME"];
 pub const LIBRARY_VARIABLE: &str = "LD_LIBRARY_PATH";
-pub const LIBRARY_DIRECTORY: &str = "lib";
+pub const LIBRARY_DIRECTORIES: &[&str] = &["lib", "lib64", "lib/x86_64-linux-gnu"];
 pub const ROCM_VARIABLES: &[&str] = &["ROCM_PATH"];
 
 /// For the GPUs that sysfs does not describe.

@@ -52,7 +52,7 @@ pub const BASIC_VARIABLES: &[&str] = &[
     "CUDA_PATH",
 ];
 pub const LIBRARY_VARIABLE: &str = "PATH";
-pub const LIBRARY_DIRECTORY: &str = "bin";
+pub const LIBRARY_DIRECTORIES: &[&str] = &["bin"];
 pub const ROCM_VARIABLES: &[&str] = &["ROCM_PATH", "HIP_PATH"];
 
 /// The display drivers bring their runtimes, and nothing else lists the GPUs.

@@ -27,7 +27,7 @@ pub fn compare(before: Side, after: Side) -> Result<Comparison, Refused> {
     let (before, after) = (before.0, after.0);
     let mut comparison = Comparison::default();
     for ((place, ..), [earlier, later]) in sheets {
-        let mut models: BTreeMap<_, Vec<[f64; 2]>> = BTreeMap::new();
+        let mut models: BTreeMap<_, Vec<([f64; 2], f64)>> = BTreeMap::new();
         for (name, old, new) in paired(Some(before).zip(earlier), Some(after).zip(later)) {
             let [was, is] = [old, new].map(|score| score.map(|score| score.status));
             if was != is {
@@ -39,7 +39,12 @@ pub fn compare(before: Side, after: Side) -> Result<Comparison, Refused> {
                 (None, None) => {}
                 (Some((pool, old)), Some((same_pool, new))) if pool == same_pool => {
                     let times = [old.kernel_ms, new.kernel_ms];
-                    models.entry((pool, &new.model)).or_default().push(times);
+                    // One weight for both sides, of which a run of the first release has none.
+                    let sides = [(before, earlier), (after, later)].into_iter();
+                    let counts =
+                        sides.filter_map(|(run, sheet)| Some(run.occurrences(sheet?, name)));
+                    let weight = f64::from(counts.max().unwrap_or(1));
+                    models.entry((pool, &new.model)).or_default().push((times, weight));
                     comparison.cases.push(CaseSpeedup {
                         place: place.clone(),
                         name: name.to_owned(),
@@ -54,8 +59,9 @@ pub fn compare(before: Side, after: Side) -> Result<Comparison, Refused> {
             }
         }
         comparison.models.extend(models.into_iter().map(|((pool, model), times)| {
-            let [before_ms, after_ms] = [0, 1].map(|side| times.iter().map(|it| it[side]).sum());
-            let logs: f64 = times.iter().map(|[before, after]| (before / after).ln()).sum();
+            let [before_ms, after_ms] =
+                [0, 1].map(|side| times.iter().map(|(ms, weight)| ms[side] * weight).sum());
+            let logs: f64 = times.iter().map(|([before, after], _)| (before / after).ln()).sum();
             ModelSpeedup {
                 place: place.clone(),
                 device_model: pool.to_string(),

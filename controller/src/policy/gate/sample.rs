@@ -25,7 +25,7 @@ impl Suspects {
     /// Every case in turn, again and again, so that a bad moment falls on each only once.
     pub fn listing(&self, repeats: usize) -> Listing {
         let names = self.cases.iter().map(|(name, _)| name.clone());
-        Listing { names: names.cycle().take(self.cases.len() * repeats).collect(), skipped: vec![] }
+        Vec::from_iter(names.cycle().take(self.cases.len() * repeats)).into()
     }
 }
 

@@ -185,7 +185,7 @@ fn timed(template: &Results, names: Vec<String>, mut factor: impl FnMut(&str) ->
         cases: 1,
         kernel_ms: 1.0,
     });
-    let names = gfxfarm_jobs::suite::Listing { names, skipped: Vec::new() };
+    let names = gfxfarm_jobs::suite::Listing { names, ..Default::default() };
     Results { card, scores, listings: [(listing, names.into())].into() }
 }
 

@@ -1,8 +1,9 @@
 //! A simulated agent, whose programs do what a test tells them to.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use gfxfarm_jobs::ability::Ability;
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::device::{DeviceInfo, Os};
 use gfxfarm_jobs::fault::Fault;
@@ -55,6 +56,7 @@ pub struct Call {
     /// The cases that the same process has run.
     pub after: Vec<CaseIndex>,
     pub usual_ms: u32,
+    pub repeats: u32,
 }
 
 pub struct Machine {
@@ -64,6 +66,7 @@ pub struct Machine {
     pub gpus: Vec<Gpu>,
     /// Cut off from the controller, and still working.
     pub silent: bool,
+    pub abilities: BTreeSet<Ability>,
 }
 
 pub struct Gpu {
@@ -154,7 +157,7 @@ impl Gpu {
     pub fn next_call(&mut self, host: &AgentName, gpu: usize) -> Option<Call> {
         let shard = self.shard.as_mut().filter(|shard| shard.doing.is_none())?;
         let (step, usual_ms) = shard.steps.pop_front()?;
-        let Lease { id, choice, attempt, .. } = &shard.lease;
+        let Lease { id, choice, attempt, repeats, .. } = &shard.lease;
         let (run, suite, after) = (id.run.clone(), choice.suite.clone(), shard.after.clone());
         Some(Call {
             host: host.to_string(),
@@ -165,6 +168,7 @@ impl Gpu {
             attempt: *attempt,
             after,
             usual_ms,
+            repeats: *repeats,
         })
     }
 

@@ -8,6 +8,7 @@ mod properties;
 mod retries;
 mod scheduling;
 mod simulation;
+mod starts;
 mod volunteers;
 mod world;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gfxfarm_jobs::ability::Ability;
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::device::Os;
 use gfxfarm_jobs::id::{AgentName, RunId};
@@ -58,7 +59,7 @@ impl World {
             histories: BTreeMap::new(),
             listing: Arc::new(Listing {
                 names: (0..cases).map(|case| format!("c{case}")).collect(),
-                skipped: Vec::new(),
+                ..Listing::default()
             }),
             behaviour: Box::new(behaviour),
             turn: 0,
@@ -83,6 +84,7 @@ impl World {
             os: Os::Linux,
             gpus: (0..gpus).map(|index| Gpu::new(arch, index)).collect(),
             silent: false,
+            abilities: Ability::of_this_version(),
         })
     }
 
@@ -265,6 +267,7 @@ impl World {
                 devices: machine.gpus.iter().map(status).collect(),
                 leaving: false,
                 publisher: None,
+                abilities: machine.abilities.clone(),
             };
             self.farm.poll(&machine.caller, &poll, self.now).unwrap();
         }

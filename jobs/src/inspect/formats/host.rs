@@ -1,17 +1,21 @@
 //! Finds the device code of a host program, library or object file: ELF, PE or COFF.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::io::{BufRead, Seek, SeekFrom};
 use std::ops::Range;
 
-use object::{FileKind, Object, ObjectKind, ObjectSection, ReadCache, ReadRef};
+use object::elf::DT_NEEDED;
+use object::{FileKind, LittleEndian, Object, ObjectKind, ObjectSection, ReadCache, ReadRef};
 use serde::Deserialize;
 
-use super::{Contents, Damage, at_most, bundle, end_within, from_msgpack, read_up_to};
+use super::{Contents, Damage, HostCode, at_most, bundle, end_within, from_msgpack, read_up_to};
 use crate::device::Os;
+use crate::inspect::printable;
 
 /// For section and symbol tables.
 const MAX_TABLE_BYTES: u64 = 128 << 20;
+const MAX_LIBRARIES: usize = 1024;
 const MAX_REFERENCE_BYTES: u64 = 64 << 10;
 
 /// Where HIP looks for the code of a binary that kpack has split.
@@ -39,21 +43,23 @@ pub fn system_of(name: &str, start: &[u8]) -> Option<Os> {
 }
 
 pub fn read(os: Os, file: &mut (impl BufRead + Seek), size: u64) -> Result<Contents, Damage> {
-    let Sections { bundles, reference } = find_sections(file, size)?;
+    let Sections { bundles, reference, libraries } = find_sections(file, size)?;
     if let Some(range) = reference {
         let length = at_most(range.end - range.start, MAX_REFERENCE_BYTES, "bytes of kpack paths")?;
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(range.start))?;
         read_up_to(file, &mut bytes, length)?;
-        return Ok(Contents::Split(os, from_msgpack(&bytes)?));
+        return Ok(Contents::Host(os, HostCode::Split(from_msgpack(&bytes)?), libraries));
     }
-    Ok(Contents::Host(os, bundle::read_all(file, bundles.unwrap_or_default())?))
+    let bundles = bundle::read_all(file, bundles.unwrap_or_default())?;
+    Ok(Contents::Host(os, HostCode::Bundles(bundles), libraries))
 }
 
 #[derive(Default)]
 struct Sections {
     bundles: Option<Range<u64>>,
     reference: Option<Range<u64>>,
+    libraries: BTreeSet<String>,
 }
 
 fn find_sections(file: &mut (impl BufRead + Seek), size: u64) -> Result<Sections, Damage> {
@@ -78,7 +84,29 @@ fn find_sections(file: &mut (impl BufRead + Seek), size: u64) -> Result<Sections
             Err(error) => return Err(error.into()),
         }
     }
+    found.libraries = libraries(&object, tables).unwrap_or_default();
     Ok(found)
+}
+
+/// The names of the libraries that are loaded with a file.
+fn libraries<'a, R: ReadRef<'a>>(
+    object: &object::File<'a, R>,
+    data: R,
+) -> Option<BTreeSet<String>> {
+    let text = |name: &[u8]| printable(&String::from_utf8_lossy(name));
+    match object {
+        object::File::Elf64(elf) => {
+            let table = elf.elf_section_table().dynamic_table(elf.endian(), data).ok()?;
+            let needed = table.iter().filter(|entry| entry.tag == DT_NEEDED).take(MAX_LIBRARIES);
+            needed.map(|entry| table.string(entry).ok().map(text)).collect()
+        }
+        object::File::Pe64(pe) => {
+            let table = pe.import_table().ok()??;
+            let needed = table.descriptors().ok()?.map_while(Result::ok).take(MAX_LIBRARIES);
+            needed.map(|entry| table.name(entry.name.get(LittleEndian)).ok().map(text)).collect()
+        }
+        _ => None,
+    }
 }
 
 /// Limits what a [`ReadCache`] loads, which a damaged header could make the whole file.

@@ -5,6 +5,7 @@ mod code_object;
 mod host;
 mod kpack;
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::sync::LazyLock;
 
@@ -26,13 +27,18 @@ const FOREIGN: [&[u8]; 4] =
 pub(super) enum Contents {
     /// Not a format that holds device code.
     Other,
-    /// A program, library or object file for the host. Most have no bundles.
-    Host(Os, Vec<Bundle>),
-    /// One whose bundles were moved to kpack archives.
-    Split(Os, KpackReference),
+    /// A program, library or object file for the host, and the names of the libraries that it loads.
+    Host(Os, HostCode, BTreeSet<String>),
     /// A bare code object or bundle.
     Kernels(Vec<Bundle>),
     Kpack(Vec<Packed>),
+}
+
+pub(super) enum HostCode {
+    /// Most files have none.
+    Bundles(Vec<Bundle>),
+    /// Its bundles were moved to kpack archives.
+    Split(KpackReference),
 }
 
 /// One translation unit's code for each of its targets, of which HIP loads one.

@@ -11,8 +11,9 @@ use super::pair::{Pair, pairs};
 use super::perf::PerfDb;
 use crate::miopen::FileError;
 use crate::miopen::lines::Lines;
-use crate::miopen::row::{self, FindRow};
+use crate::miopen::row::{self, Entry, FindRow};
 use crate::result::{Finding, Severity};
+use crate::text::count;
 
 /// What `gfxfarm db check --json` prints.
 #[derive(Debug, Default, Serialize)]
@@ -64,6 +65,14 @@ pub(crate) fn check_pair(
             scan.row(path, line, text, findings);
             Ok(())
         })?;
+        findings.extend(scan.legacy.map(|(first_line, rows)| {
+            let message = format!(
+                "{} in the legacy format, from this one on; today's MIOpen takes their \
+                 algorithms for unknown solvers, and its StaticFDBSync crashes on them",
+                count(rows, "row")
+            );
+            Defect::LegacyFormat.in_row(path, Some(first_line), None, message)
+        }));
     }
 
     let halves = [(&pair.find, scan.rows, &pair.perf), (&pair.perf, perf.rows, &pair.find)];
@@ -94,12 +103,15 @@ struct FindScan<'a> {
     first_lines: HashMap<Box<str>, u64>,
     perf_key: String,
     rows: u64,
+    /// The first line in the legacy format, and how many are.
+    legacy: Option<(u64, u64)>,
 }
 
 impl<'a> FindScan<'a> {
     fn new(perf: &'a PerfDb) -> Self {
         let is_used = vec![false; perf.records.len()];
-        FindScan { perf, is_used, first_lines: HashMap::new(), perf_key: String::new(), rows: 0 }
+        let (first_lines, perf_key) = Default::default();
+        FindScan { perf, is_used, first_lines, perf_key, rows: 0, legacy: None }
     }
 
     fn row(&mut self, path: &Path, line: u64, text: &str, findings: &mut Vec<Finding>) {
@@ -111,6 +123,9 @@ impl<'a> FindScan<'a> {
             Ok(row) => row,
             Err(why) => return findings.push(found(Defect::MalformedRow, &why)),
         };
+        if row.entries.iter().any(Entry::is_legacy) {
+            self.legacy.get_or_insert((line, 0)).1 += 1;
+        }
         let first = *self.first_lines.entry(row.key_text.into()).or_insert(line);
         if first != line {
             return findings.push(found(Defect::DuplicateKey, &shadowed_by(Some(first))));

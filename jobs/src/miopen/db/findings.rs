@@ -18,6 +18,7 @@ pub(crate) enum Defect {
     MissingPerfRecord,
     OrphanPerfRecord,
     InconsistentShape,
+    LegacyFormat,
     // Only the library can find the rest.
     InapplicableSolver,
     InvalidPerfConfig,
@@ -36,7 +37,9 @@ impl Defect {
     /// A finding about a whole file.
     pub(crate) fn in_file(self, file: &Path, message: impl Display) -> Finding {
         let severity = match self {
-            Defect::OrphanPerfRecord | Defect::InconsistentShape => Severity::Warning,
+            Defect::OrphanPerfRecord | Defect::InconsistentShape | Defect::LegacyFormat => {
+                Severity::Warning
+            }
             _ => Severity::Error,
         };
         Finding {

@@ -1,8 +1,15 @@
-//! Reads MIOpenDriver command lines, alone or inside a log.
+//! Finds MIOpenDriver commands in a list or a log. Text that may be a damaged command is refused,
+//! since passing it over would lose or change cases unnoticed.
 
-use crate::conv::{Axis, Direction, Layout};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::flags::{CommandError, Flags, is_flag, problem_flag, unknown};
+use super::pasted;
 use crate::miopen::excerpt;
-use crate::miopen::key::{self, FindKey, ShapeError};
+
+const MAX_COMMAND_BYTES: usize = 64 << 10;
 
 /// Each sub-command, and the data type in its find keys.
 const SUBCOMMANDS: [(&str, &str); 6] = [
@@ -14,92 +21,76 @@ const SUBCOMMANDS: [(&str, &str); 6] = [
     ("convbfp8", "BF8"),
 ];
 
-/// Each direction, and its bit in `--forw`.
-pub(super) const DIRECTIONS: [(Direction, u32); 3] =
-    [(Direction::Forward, 1), (Direction::BackwardData, 2), (Direction::BackwardWeights, 4)];
-
-/// The flags that say which convolution is meant: long name, short name and default.
-#[rustfmt::skip]
-const PROBLEM_FLAGS: &[(&str, &str, &str)] = &[
-    ("batchsize", "n", "100"), ("in_channels", "c", "3"), ("out_channels", "k", "32"),
-    ("in_d", "!", "32"), ("in_h", "H", "32"), ("in_w", "W", "32"),
-    ("fil_d", "@", "3"), ("fil_h", "y", "3"), ("fil_w", "x", "3"),
-    ("pad_d", "$", "0"), ("pad_h", "p", "0"), ("pad_w", "q", "0"),
-    ("conv_stride_d", "#", "1"), ("conv_stride_h", "u", "1"), ("conv_stride_w", "v", "1"),
-    ("dilation_d", "^", "1"), ("dilation_h", "l", "1"), ("dilation_w", "j", "1"),
-    ("trans_output_pad_d", "%", "0"), ("trans_output_pad_h", "Y", "0"),
-    ("trans_output_pad_w", "X", "0"),
-    ("in_layout", "I", ""), ("fil_layout", "f", ""), ("out_layout", "O", ""),
-    ("spatial_dim", "_", "2"), ("group_count", "g", "1"), ("forw", "F", "0"), ("bias", "b", "0"),
-    ("mode", "m", "conv"), ("pad_mode", "z", "default"), ("pad_val", "r", "0"),
-    ("tensor_vect", "Z", "0"), ("vector_length", "L", "1"),
-    ("in_cast_type", "U", "-1"), ("wei_cast_type", "R", "-1"), ("out_cast_type", "T", "-1"),
-];
-
-/// Flags that change the convolution in ways that no runner follows, and their mark in its name.
-const MARKED_FLAGS: [(&str, &str); 7] = [
-    ("pad_mode", "_pad"),
-    ("pad_val", "_padval"),
-    ("tensor_vect", "_vect"),
-    ("vector_length", "_veclen"),
-    ("in_cast_type", "_ci"),
-    ("wei_cast_type", "_cw"),
-    ("out_cast_type", "_co"),
-];
-
-/// The flags that say how to run it, which is the runner's decision.
-#[rustfmt::skip]
-const RUN_FLAGS: &[(&str, &str)] = &[
-    ("iter", "i"), ("verify", "V"), ("verification_cache", "C"), ("time", "t"), ("wall", "w"),
-    ("search", "s"), ("printconv", "P"), ("dump_output", "o"), ("in_data", "d"), ("weights", "e"),
-    ("in_bias", "a"), ("dout_data", "D"), ("solution", "S"), ("gpualloc", "G"), ("math_type", "M"),
-    ("init_output_nan", "N"), ("tuning_policy", "&"), ("gpubuffer_check", "~"),
-    ("use_hip_graph", ""),
-];
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum CommandError {
-    #[error("unknown {what} `{word}`{}", .nearest.as_ref().map(|name| format!("; did you mean `{name}`?")).unwrap_or_default())]
-    Unknown { what: &'static str, word: String, nearest: Option<String> },
-    #[error("these flags follow no sub-command, such as `conv` or `convfp16`")]
-    NoSubcommand,
-    #[error("the line holds several commands; give each a line of its own")]
-    Several,
-    #[error("`{0}` has no value")]
-    NoValue(String),
-    #[error("`--{flag}` is `{value}`, but must be {expected}")]
-    Value { flag: String, value: String, expected: &'static str },
-    #[error(transparent)]
-    Shape(#[from] ShapeError),
-}
-
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum DriverCommand {
-    /// The find key of each direction that the command runs.
-    Convolution(Vec<String>),
+    Convolution {
+        /// The find key of each direction that the command runs.
+        keys: Vec<String>,
+        /// MIOpen logged it while looking for a solver, and logs it again when it runs.
+        is_search: bool,
+    },
     /// The words of a command for something else, such as `bnorm`.
     Other(String),
 }
 
-/// Finds the command in a line. `None` means that the line is some other part of a log.
-pub(crate) fn parse(line: &str) -> Result<Option<DriverCommand>, CommandError> {
-    let words: Vec<&str> =
-        line.split_whitespace().map(|word| word.trim_matches(['"', '\'', '`', ','])).collect();
-    if count_convolutions(&words) > 1 {
-        return Err(CommandError::Several);
-    }
-    let is_program = |word: &&str| word.trim_end_matches(".exe").ends_with("MIOpenDriver");
-    let program = words.iter().rposition(is_program);
-    let command = &words[program.map_or(0, |position| position + 1)..];
-    let is_shell = |word: &&str| word.starts_with(['#', '|', '>', '&', ';']) || word.contains("2>");
-    let command = &command[..command.iter().position(is_shell).unwrap_or(command.len())];
-    let Some((&subcommand, flags)) = command.split_first() else { return Ok(None) };
+/// A command or what is wrong with it, and the line where it began.
+pub(crate) type Found = (u64, Result<DriverCommand, CommandError>);
 
+/// Takes the lines of a file in order, each after [`pasted::repair`].
+#[derive(Default)]
+pub(crate) struct CommandReader {
+    unfinished: Option<(u64, String)>,
+    follows_convolution: bool,
+}
+
+impl CommandReader {
+    pub(crate) fn line(&mut self, number: u64, text: &str) -> Option<Found> {
+        let (number, command) = self.unfinished.get_or_insert((number, String::new()));
+        let continued = pasted::continued(text);
+        command.extend([continued.unwrap_or(text), " "]);
+        match continued {
+            None => self.finish(),
+            Some(_) if command.len() > MAX_COMMAND_BYTES => {
+                Some((*number, Err(CommandError::TooLong)))
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// Ends a command that is still being continued.
+    pub(crate) fn finish(&mut self) -> Option<Found> {
+        let (number, text) = self.unfinished.take()?;
+        let found = parse(&text, self.follows_convolution).transpose();
+        self.follows_convolution = matches!(found, Some(Ok(DriverCommand::Convolution { .. })));
+        Some((number, found?))
+    }
+}
+
+/// `None` means that the text is some other part of a log.
+fn parse(text: &str, follows_convolution: bool) -> Result<Option<DriverCommand>, CommandError> {
+    static DRIVER_WITH_SIZES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)MIOpenDriver.*?conv(?:b?fp\d+|int8)?(?:[^a-z_.]\D*\d.*){2}")
+            .expect("it is valid")
+    });
+    let words = pasted::words(text);
+    let starts = Vec::from_iter((0..words.len()).filter(|&at| begins_convolution(&words, at)));
+    let program = words.iter().rposition(|word| is_program(word));
+    let start = match starts[..] {
+        [] => program.map_or(0, |position| position + 1),
+        [start] => start,
+        _ => return Err(CommandError::Several),
+    };
+    let command = without_shell_syntax(&words[start..], !starts.is_empty())?;
+    let (&subcommand, flags) = command.split_first().unwrap_or((&"", &[]));
     let has_flags = flags.first().is_some_and(|word| word.starts_with('-'));
-    let data_type = SUBCOMMANDS.iter().find(|(name, _)| *name == subcommand);
-    match data_type {
-        Some((_, data_type)) if has_flags || flags.is_empty() || has_problem_flags(flags) => {
-            Ok(Some(DriverCommand::Convolution(Flags::parse(flags)?.keys(data_type)?)))
+    let has_sizes = || DRIVER_WITH_SIZES.is_match(text);
+
+    match SUBCOMMANDS.iter().find(|(name, _)| *name == subcommand) {
+        Some((_, data_type))
+            if has_flags || flags.is_empty() || count_settings(flags) >= 3 || has_sizes() =>
+        {
+            let keys = Flags::parse(flags)?.keys(data_type)?;
+            Ok(Some(DriverCommand::Convolution { keys, is_search: text.contains("[LogCmdFind") }))
         }
         None if has_flags && resembles_subcommand(subcommand) => {
             Err(unknown("sub-command", subcommand, SUBCOMMANDS.map(|(name, _)| name.to_owned())))
@@ -107,20 +98,65 @@ pub(crate) fn parse(line: &str) -> Result<Option<DriverCommand>, CommandError> {
         None if has_flags && program.is_some() => {
             Ok(Some(DriverCommand::Other(excerpt(&command.join(" ")).to_owned())))
         }
-        // Passing over a damaged command as if it were log text would lose its cases unnoticed.
-        _ if has_problem_flags(command) => Err(CommandError::NoSubcommand),
+        _ if follows_convolution && program.is_none() && is_tail(&words) => {
+            Err(CommandError::Wrapped(excerpt(&words.join(" ")).to_owned()))
+        }
+        _ if count_settings(&command) >= if program.is_some() { 1 } else { 3 } => {
+            Err(CommandError::NoSubcommand)
+        }
+        _ if has_sizes() => Err(CommandError::Unreadable(excerpt(text.trim()).to_owned())),
         _ => Ok(None),
     }
 }
 
-fn count_convolutions(words: &[&str]) -> usize {
-    let begins_one = |&at: &usize| {
-        let is_mode = at > 0 && problem_flag(words[at - 1]) == Some("mode");
-        SUBCOMMANDS.iter().any(|(name, _)| *name == words[at])
-            && words.get(at + 1).is_some_and(|next| next.starts_with('-'))
-            && !is_mode
-    };
-    (0..words.len()).filter(begins_one).count()
+/// Older drivers put a colon after their name when they echo a command.
+fn is_program(word: &str) -> bool {
+    let word = word.trim_end_matches(':').to_ascii_lowercase();
+    word.trim_end_matches(".exe").ends_with("miopendriver")
+}
+
+fn begins_convolution(words: &[&str], at: usize) -> bool {
+    let is_mode = at > 0 && problem_flag(words[at - 1]) == Some("mode");
+    SUBCOMMANDS.iter().any(|(name, _)| *name == words[at])
+        && words.get(at + 1).is_some_and(|next| is_flag(next))
+        && !is_mode
+}
+
+/// The words that a shell would give the program: none of a redirection, and none after its end.
+fn without_shell_syntax<'a>(
+    words: &[&'a str],
+    is_convolution: bool,
+) -> Result<Vec<&'a str>, CommandError> {
+    let mut kept = Vec::new();
+    let mut words = words.iter().copied().peekable();
+    while let Some(word) = words.next() {
+        let is_redirection = word.trim_start_matches(['1', '2', '&']).starts_with(['>', '<']);
+        if !is_redirection && !word.starts_with(['#', '|', '&', ';']) {
+            kept.push(word);
+            continue;
+        }
+        let lacks_operand = word.ends_with(['>', '<', '|', '&', ';']);
+        if let Some(flag) = words.peek().filter(|it| is_convolution && lacks_operand && is_flag(it))
+        {
+            let (flag, operator) = ((*flag).to_owned(), excerpt(word).to_owned());
+            return Err(CommandError::AfterOperator { flag, operator });
+        } else if !is_redirection {
+            break;
+        } else if lacks_operand {
+            words.next();
+        }
+    }
+    Ok(kept)
+}
+
+/// Whether the words could be the rest of a command that was wrapped, even within a word.
+fn is_tail(words: &[&str]) -> bool {
+    let is_number = |word: &str| word.parse::<u32>().is_ok();
+    match *words {
+        [] => false,
+        [only] => is_flag(only) || is_number(only),
+        [first, second, ..] => is_flag(first) || (is_number(first) && is_flag(second)),
+    }
 }
 
 fn resembles_subcommand(word: &str) -> bool {
@@ -129,151 +165,8 @@ fn resembles_subcommand(word: &str) -> bool {
         || SUBCOMMANDS.iter().any(|(name, _)| strsim::osa_distance(name, &word) <= 1)
 }
 
-fn has_problem_flags(words: &[&str]) -> bool {
+/// How many flags that describe a convolution are given a number.
+fn count_settings(words: &[&str]) -> usize {
     let is_set = |pair: &&[&str]| problem_flag(pair[0]).is_some() && pair[1].parse::<u32>().is_ok();
-    words.windows(2).filter(is_set).count() >= 3
-}
-
-fn is_spelt(word: &str, long: &str, short: &str) -> bool {
-    word.strip_prefix("--") == Some(long)
-        || (word.len() == 2 && word.strip_prefix('-') == Some(short))
-}
-
-pub(crate) fn problem_flag(word: &str) -> Option<&'static str> {
-    PROBLEM_FLAGS.iter().find(|(long, short, _)| is_spelt(word, long, short)).map(|flag| flag.0)
-}
-
-fn unknown(
-    what: &'static str,
-    word: &str,
-    known: impl IntoIterator<Item = String>,
-) -> CommandError {
-    let word = excerpt(word).to_owned();
-    let scored = known.into_iter().map(|name| (strsim::osa_distance(&name, &word), name));
-    let nearest = scored.min().filter(|(distance, _)| *distance <= 2).map(|(_, name)| name);
-    CommandError::Unknown { what, word, nearest }
-}
-
-/// The problem flags that a command sets, by long name.
-struct Flags<'a>(Vec<(&'static str, &'a str)>);
-
-impl<'a> Flags<'a> {
-    fn parse(words: &[&'a str]) -> Result<Self, CommandError> {
-        let mut given = Vec::new();
-        for pair in words.chunks(2) {
-            let flag = problem_flag(pair[0]);
-            if flag.is_none() && !RUN_FLAGS.iter().any(|(l, s)| is_spelt(pair[0], l, s)) {
-                let problem = PROBLEM_FLAGS.iter().map(|flag| flag.0);
-                let known = problem.chain(RUN_FLAGS.iter().map(|flag| flag.0));
-                return Err(unknown("flag", pair[0], known.map(|name| format!("--{name}"))));
-            }
-            let value = pair.get(1).filter(|value| problem_flag(value).is_none());
-            let value = value.ok_or_else(|| CommandError::NoValue(pair[0].to_owned()))?;
-            given.extend(flag.map(|flag| (flag, *value)));
-        }
-        Ok(Flags(given))
-    }
-
-    fn default(flag: &str) -> &'static str {
-        PROBLEM_FLAGS.iter().find(|known| known.0 == flag).map_or("", |known| known.2)
-    }
-
-    fn text(&self, flag: &str) -> &'a str {
-        self.0.iter().rfind(|given| given.0 == flag).map_or(Self::default(flag), |given| given.1)
-    }
-
-    fn wrong(&self, flag: &str, expected: &'static str) -> CommandError {
-        CommandError::Value { flag: flag.into(), value: excerpt(self.text(flag)).into(), expected }
-    }
-
-    fn number(&self, flag: &str) -> Result<u32, CommandError> {
-        self.text(flag).parse().map_err(|_| self.wrong(flag, "a whole number from 0 to 4294967295"))
-    }
-
-    fn size(&self, flag: &str) -> Result<u32, CommandError> {
-        match self.number(flag)? {
-            0 => Err(self.wrong(flag, "at least 1")),
-            size => Ok(size),
-        }
-    }
-
-    fn layout(&self, flag: &str, is_3d: bool) -> Result<&'a str, CommandError> {
-        match self.text(flag) {
-            "" => Ok(key::layout_name(Layout::ChannelsFirst, is_3d)),
-            name if key::is_layout(name) => Ok(name),
-            _ => Err(self.wrong(flag, "NCHW, NHWC, CHWN, NCDHW or NDHWC")),
-        }
-    }
-
-    /// One dimension, and the size of its output.
-    fn axis(&self, letter: char, is_transposed: bool) -> Result<(Axis, u32), CommandError> {
-        let axis = Axis {
-            input: self.size(&format!("in_{letter}"))?,
-            filter: self.size(&format!("fil_{letter}"))?,
-            pad: self.number(&format!("pad_{letter}"))?,
-            stride: self.size(&format!("conv_stride_{letter}"))?,
-            dilation: self.size(&format!("dilation_{letter}"))?,
-        };
-        let output = if is_transposed {
-            let extra = self.number(&format!("trans_output_pad_{letter}"))?;
-            let span = |count: u32, step: u32| i128::from(count - 1) * i128::from(step);
-            let spread = span(axis.input, axis.stride) + span(axis.filter, axis.dilation) + 1;
-            u32::try_from(spread + i128::from(extra) - 2 * i128::from(axis.pad)).ok()
-        } else if self.text("pad_mode") == "same" {
-            Some(axis.input.div_ceil(axis.stride))
-        } else {
-            axis.output()
-        };
-        Ok((axis, output.ok_or(ShapeError::FilterTooLarge)?))
-    }
-
-    fn suffix(&self, is_transposed: bool) -> String {
-        let mut suffix = String::from(if is_transposed { FindKey::TRANSPOSED } else { "" });
-        for (flag, mark) in MARKED_FLAGS {
-            if self.text(flag) != Self::default(flag) {
-                suffix.push_str(mark);
-                let value = self.text(flag).chars().filter(char::is_ascii_alphanumeric).take(16);
-                suffix.extend(value.map(|letter| letter.to_ascii_uppercase()));
-            }
-        }
-        suffix
-    }
-
-    fn keys(&self, data_type: &str) -> Result<Vec<String>, CommandError> {
-        let choice = |flag, [no, yes]: [&str; 2], expected| match self.text(flag) {
-            text if text == no || text == yes => Ok(text == yes),
-            _ => Err(self.wrong(flag, expected)),
-        };
-        let is_3d = choice("spatial_dim", ["2", "3"], "2 or 3")?;
-        let is_transposed = choice("mode", ["conv", "trans"], "conv or trans")?;
-        let mask = match self.number("forw")? {
-            0 => 7,
-            mask @ 1..=7 => mask,
-            _ => return Err(self.wrong("forw", "from 0 to 7")),
-        };
-        // A 2D command's depth flags are never read, and real lists set them to zero.
-        let depth = if is_3d { self.axis('d', is_transposed)? } else { (Axis::UNIT, 1) };
-        let axes = [depth, self.axis('h', is_transposed)?, self.axis('w', is_transposed)?];
-        let layout = |flag| self.layout(flag, is_3d);
-        let suffix = self.suffix(is_transposed);
-        let forward = FindKey {
-            is_3d,
-            axes: axes.map(|(axis, _)| axis),
-            output: axes.map(|(_, output)| output),
-            in_channels: self.size("in_channels")?,
-            out_channels: self.size("out_channels")?,
-            batch: self.size("batchsize")?,
-            bias: self.number("bias")?,
-            groups: self.number("group_count")?.max(1),
-            layouts: [layout("in_layout")?, layout("fil_layout")?, layout("out_layout")?],
-            data_type,
-            direction: Direction::Forward,
-            suffix: &suffix,
-        };
-        if suffix.is_empty() {
-            forward.check_shape()?;
-        }
-        let chosen = DIRECTIONS.into_iter().filter(|(_, bit)| mask & bit != 0);
-        Ok(chosen.map(|(direction, _)| FindKey { direction, ..forward }.to_string()).collect())
-    }
+    words.windows(2).filter(is_set).count()
 }

@@ -12,7 +12,8 @@ pub(crate) struct Transcript {
     /// How the lines on verification and on timing name the direction.
     verdict_label: &'static str,
     timing_label: &'static str,
-    is_verified: bool,
+    /// The reference that the result agreed with, and its error.
+    verified: Option<(String, f64)>,
     solver: Option<String>,
     kernel_ms: Option<f64>,
     first_failure: Option<String>,
@@ -25,6 +26,10 @@ pub(crate) struct Transcript {
 pub(crate) struct Timing {
     pub solver: String,
     pub kernel_ms: f64,
+    /// `GPU` or `CPU`.
+    pub reference: String,
+    /// The RMS difference from the reference, over the largest magnitude in either.
+    pub error: f64,
 }
 
 impl Timing {
@@ -55,7 +60,7 @@ impl Transcript {
         Transcript {
             verdict_label,
             timing_label,
-            is_verified: false,
+            verified: None,
             solver: None,
             kernel_ms: None,
             first_failure: None,
@@ -67,8 +72,8 @@ impl Transcript {
     pub(crate) fn line(&mut self, line: &str) {
         let line = line.trim();
         let after = |label: &str, text: &str| line.split_once(label)?.1.trim().strip_prefix(text);
-        if after(self.verdict_label, "Verifies OK").is_some() {
-            self.is_verified = true;
+        if let Some(rest) = after(self.verdict_label, "Verifies OK") {
+            self.verified = Some(reference_and_error(rest));
         } else if line.contains(" FAILED: ") || line.contains("() FAILED") {
             self.first_failure.get_or_insert_with(|| excerpt(line).to_owned());
         } else if let Some(rest) = after(self.timing_label, "Algorithm:") {
@@ -78,7 +83,9 @@ impl Transcript {
         {
             let time = rest.split_whitespace().next().and_then(|time| time.parse::<f64>().ok());
             self.kernel_ms = time.filter(|time| time.is_finite());
-        } else if line.contains("Error: ") || line.contains(": Error [") {
+        } else if (line.contains("Error: ") || line.contains(": Error ["))
+            && !line.ends_with("Expect performance degradation.")
+        {
             self.last_error = Some(excerpt(line).to_owned());
         }
         if !line.is_empty() {
@@ -105,12 +112,21 @@ impl Transcript {
             let separator = if cause.is_empty() { "" } else { ": " };
             return Err(format!("MIOpenDriver {exit}{separator}{cause}"));
         }
-        if !self.is_verified {
+        let Some((reference, error)) = self.verified.clone() else {
             let label = self.verdict_label;
             return Err(format!("MIOpenDriver exited 0 without printing `{label} Verifies OK`"));
-        }
+        };
         let timing = self.solver.clone().zip(self.kernel_ms);
-        let timing = timing.map(|(solver, kernel_ms)| Timing { solver, kernel_ms });
+        let timing =
+            timing.map(|(solver, kernel_ms)| Timing { solver, kernel_ms, reference, error });
         timing.ok_or_else(|| "MIOpenDriver printed no solver and time".to_owned())
     }
+}
+
+/// Reads ` on GPU reference (2.4e-08 < 1.5e-06)`. An error that cannot be read excuses nothing.
+fn reference_and_error(text: &str) -> (String, f64) {
+    let reference = if text.contains("CPU") { "CPU" } else { "GPU" };
+    let error =
+        text.split_once('(').and_then(|(_, rest)| rest.split([' ', ')']).next()?.parse().ok());
+    (reference.to_owned(), error.filter(|error: &f64| error.is_finite()).unwrap_or(0.0))
 }

@@ -9,13 +9,11 @@ use wildmatch::WildMatch;
 
 use crate::conv::{DataType, Direction};
 use crate::miopen::FileError;
-use crate::miopen::driver::{self, DriverCommand};
+use crate::miopen::driver::{self, CommandReader, DriverCommand, Found};
 use crate::miopen::key::FindKey;
 use crate::miopen::lines::Lines;
 use crate::miopen::row::FindRow;
 use crate::suite::Listing;
-
-const MAX_COMMAND_BYTES: usize = 64 << 10;
 
 /// Which of a file's cases to take. An empty list restricts nothing.
 #[derive(Debug, Default)]
@@ -26,6 +24,8 @@ pub(crate) struct Selection {
     pub include: Vec<WildMatch>,
     pub exclude: Vec<WildMatch>,
     pub sample: Option<Sample>,
+    /// Whether those that only MIOpenDriver takes can run too.
+    pub is_for_driver: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,16 +41,21 @@ pub(crate) fn patterns(wildcards: &[String]) -> Vec<WildMatch> {
 impl Selection {
     /// The chosen cases in the file's order, of which at least one can run.
     pub(crate) fn list(&self, path: &Path) -> Result<Listing, FileError> {
-        let mut skip_reasons = IndexMap::new();
+        let mut found: IndexMap<String, (Option<String>, u32)> = IndexMap::new();
         let mut is_empty = true;
-        read(path, |case| {
+        read(path, |case, runs| {
             is_empty = false;
-            skip_reasons.extend(self.admit(case));
+            if let Some((name, skip_reason)) = self.admit(case) {
+                found.entry(name).or_insert((skip_reason, 0)).1 += runs;
+            }
         })?;
         let mut listing = Listing::default();
-        for (name, reason) in skip_reasons {
-            match reason {
-                None => listing.names.push(name),
+        for (name, (skip_reason, runs)) in found {
+            match skip_reason {
+                None => {
+                    listing.occurrences.extend((runs > 1).then(|| (name.clone(), runs)));
+                    listing.names.push(name);
+                }
                 Some(reason) => listing.skipped.push((name, reason)),
             }
         }
@@ -63,7 +68,9 @@ impl Selection {
             return Err(FileError::new(path, cause));
         }
         Ok(match self.sample {
-            Some(sample) => Listing { names: sample.draw(listing.names), skipped: Vec::new() },
+            Some(sample) => {
+                Listing { names: sample.draw(listing.names), skipped: Vec::new(), ..listing }
+            }
             None => listing,
         })
     }
@@ -76,7 +83,9 @@ impl Selection {
         let (name, reason, key) = match case {
             Case::Convolution(key) => {
                 let key = FindKey { batch: self.batch.map_or(key.batch, NonZeroU32::get), ..key };
-                (key.to_string(), key.problem().err().map(|why| why.to_string()), Some(key))
+                let why =
+                    if self.is_for_driver { key.driver_case().err() } else { key.problem().err() };
+                (key.to_string(), why.map(|why| why.to_string()), Some(key))
             }
             Case::Other(command) => (command, Some("it is not a convolution".to_owned()), None),
         };
@@ -108,51 +117,42 @@ enum Case<'a> {
     Other(String),
 }
 
-fn read(path: &Path, mut visit: impl FnMut(Case)) -> Result<(), FileError> {
+/// Visits each case with the number of times that its line stands for running it.
+fn read(path: &Path, mut visit: impl FnMut(Case, u32)) -> Result<(), FileError> {
     let is_database = path.file_name().is_some_and(|it| it.to_string_lossy().contains("fdb.txt"));
-    // A command that a backslash has continued, and the line where it began.
-    let mut unfinished: Option<(u64, String)> = None;
+    let mut commands = CommandReader::default();
     Lines::open(path)?.for_each(|line, text| {
-        // A list of keys may have been pasted from code or JSON.
-        let bare = text.trim_matches(['"', '\'', ',']);
-        if is_database || resembles_key(bare) {
-            let key = match is_database || text.contains('=') {
-                true => FindRow::parse(text).map(|row| row.key),
-                false => FindKey::parse(bare).map_err(Into::into),
-            };
-            visit(Case::Convolution(key.map_err(|why| FileError::at(path, line, why))?));
-            return Ok(());
+        let text = if is_database { text.into() } else { driver::repair(text) };
+        // A list of keys may have been pasted from code, JSON or Markdown.
+        let bare = text.trim_matches(['"', '\'', ',', '`', '-', '*', '|', ' ']);
+        if !is_database && !resembles_key(bare) {
+            return visit_command(path, commands.line(line, &text), &mut visit);
         }
-        let (line, mut command) = unfinished.take().unwrap_or((line, String::new()));
-        command.push_str(text);
-        if command.ends_with('\\') {
-            if command.len() > MAX_COMMAND_BYTES {
-                return Err(FileError::at(path, line, "continues past the limit of 64 KiB"));
-            }
-            command.replace_range(command.len() - 1.., " ");
-            unfinished = Some((line, command));
-            return Ok(());
-        }
-        read_command(path, line, &command, &mut visit)
+        visit_command(path, commands.finish(), &mut visit)?;
+        let key = match is_database || text.contains('=') {
+            true => FindRow::parse(&text).map(|row| row.key),
+            false => FindKey::parse(bare).map_err(Into::into),
+        };
+        visit(Case::Convolution(key.map_err(|why| FileError::at(path, line, why))?), 1);
+        Ok(())
     })?;
-    unfinished.map_or(Ok(()), |(line, command)| read_command(path, line, &command, &mut visit))
+    visit_command(path, commands.finish(), &mut visit)
 }
 
-fn read_command(
+fn visit_command(
     path: &Path,
-    line: u64,
-    text: &str,
-    visit: &mut impl FnMut(Case),
+    found: Option<Found>,
+    visit: &mut impl FnMut(Case, u32),
 ) -> Result<(), FileError> {
-    match driver::parse(text).map_err(|why| FileError::at(path, line, why))? {
-        Some(DriverCommand::Convolution(keys)) => {
+    let Some((line, command)) = found else { return Ok(()) };
+    match command.map_err(|why| FileError::at(path, line, why))? {
+        DriverCommand::Convolution { keys, is_search } => {
             for key in keys {
                 let key = FindKey::parse(&key).map_err(|why| FileError::at(path, line, why))?;
-                visit(Case::Convolution(key));
+                visit(Case::Convolution(key), u32::from(!is_search));
             }
         }
-        Some(DriverCommand::Other(command)) => visit(Case::Other(command)),
-        None => {}
+        DriverCommand::Other(command) => visit(Case::Other(command), 1),
     }
     Ok(())
 }

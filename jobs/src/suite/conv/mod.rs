@@ -19,6 +19,8 @@ use super::{
     Command, Context, Kind, Launch, Lister, Listing, NamedPath, Part, Placement, SettingError,
     SuiteError,
 };
+use crate::ability::Ability;
+use crate::boolean::Boolean;
 use crate::conv::{DataType, Direction};
 use crate::miopen::FileError;
 use crate::miopen::program::Program;
@@ -49,7 +51,7 @@ pub struct Settings {
     #[serde(default)]
     drill: Vec<DrillRule>,
     driver: Option<PathBuf>,
-    #[serde_as(as = "Option<DisplayFromStr>")]
+    #[serde_as(as = "Option<Boolean>")]
     warm: Option<bool>,
 }
 
@@ -82,6 +84,7 @@ impl Settings {
             }),
         };
         let selection = Selection {
+            is_for_driver: matches!(runner, Runner::Miopen(_)),
             batch: self.batch,
             directions: self.directions,
             types: self.types,
@@ -137,6 +140,17 @@ impl Kind for Conv {
             paths.extend(runner.driver.named_path());
         }
         paths
+    }
+
+    fn programs(&self) -> Vec<PathBuf> {
+        match &self.runner {
+            Runner::Builtin(_) => Vec::new(),
+            Runner::Miopen(runner) => vec![runner.driver.name()],
+        }
+    }
+
+    fn ability(&self) -> Option<Ability> {
+        matches!(self.runner, Runner::Miopen(_)).then_some(Ability::HostCheck)
     }
 
     fn check(&self, job_dir: &Path) -> Result<(), SuiteError> {

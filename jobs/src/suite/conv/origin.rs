@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::result::Measurement;
-use crate::suite::{CaseEvent, Exit, Launch, Next, Reader};
+use crate::suite::{CaseEvent, Command, Exit, Launch, Next, Reader};
 
 pub(super) fn mark(launch: Launch, list: &Path) -> Launch {
     let file = list.file_name().unwrap_or_default().to_string_lossy();
@@ -28,6 +28,10 @@ impl Marker {
 }
 
 impl Reader for Marker {
+    fn prepare(&mut self, command: &mut Command) {
+        self.reader.prepare(command);
+    }
+
     fn started(&mut self, events: &mut Vec<CaseEvent>) {
         self.reader.started(events);
     }

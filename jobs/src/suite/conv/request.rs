@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::conv::Problem;
+use crate::conv::{DriverCase, Problem};
 use crate::device::Backend;
 use crate::miopen::excerpt;
-use crate::miopen::key::FindKey;
+use crate::miopen::key::{FindKey, Unsupported};
 use crate::result::CaseIndex;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,7 +53,16 @@ pub struct NameError {
 
 /// The convolution that a case's name, which is its MIOpen find key, describes.
 pub fn problem_named(name: &str) -> Result<Problem, NameError> {
+    named(name, |key| key.problem())
+}
+
+/// The same for the wider choice of convolutions that MIOpenDriver takes.
+pub fn driver_case_named(name: &str) -> Result<DriverCase, NameError> {
+    named(name, |key| key.driver_case())
+}
+
+fn named<T>(name: &str, read: fn(&FindKey) -> Result<T, Unsupported>) -> Result<T, NameError> {
     let refuse = |cause: String| NameError { name: excerpt(name).to_owned(), cause };
     let key = FindKey::parse(name).map_err(|why| refuse(why.to_string()))?;
-    key.problem().map_err(|why| refuse(why.to_string()))
+    read(&key).map_err(|why| refuse(why.to_string()))
 }

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::source::{Chosen, Source};
 use super::stage::Stage;
@@ -40,6 +40,10 @@ impl Kind for Library {
         self.source.paths().into_iter().chain(self.gtest.named_path()).collect()
     }
 
+    fn programs(&self) -> Vec<PathBuf> {
+        vec![self.gtest.name()]
+    }
+
     fn check(&self, job_dir: &Path) -> Result<(), SuiteError> {
         self.source.check(job_dir)
     }
@@ -66,7 +70,8 @@ impl Kind for Library {
         let chosen = self.source.choose(context)?;
         let names: Vec<&str> = cases.iter().map(|&case| &*listing.names[case as usize]).collect();
         let slices = read_slices(&chosen, &names)?;
-        let stage = Stage::prepare(context, &chosen)?;
+        let mut stage = Stage::prepare(context, &chosen)?;
+        let has_no_kernels = stage.supply_kernel_database(context)?;
         let launch = |(&case, slice): (&CaseIndex, Slice)| {
             let directory = context.scratch.join(format!("slice-{case}"));
             let staged = stage.with_rows(&directory, slice.rows.iter().map(|(_, row)| &**row))?;
@@ -75,7 +80,8 @@ impl Kind for Library {
                 self.gtest.command(context, &home, ARGUMENTS.map(Into::into).into())?;
             command.env.extend(GTEST_VARIABLES.map(|name| (name.to_owned(), None)));
             program::set(&mut command, SYSTEM_DB_PATH, Some(&directory));
-            let reader = Box::new(SyncReader::new(case, &chosen.find, staged, &slice.rows));
+            let reader =
+                Box::new(SyncReader::new(case, &chosen.find, staged, &slice.rows, has_no_kernels));
             Ok(Launch { cases: vec![case], commands: vec![command], reader })
         };
         cases.iter().zip(slices).map(launch).collect()

@@ -1,16 +1,18 @@
 //! The `lookup` check: runs sampled keys in immediate mode, to see that the database answers.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::lookup_log::{Expected, LookupReader};
 use super::source::Source;
 use super::stage::Stage;
+use crate::ability::Ability;
+use crate::miopen::host_check::HostCheck;
 use crate::miopen::program::{self, Program, SYSTEM_DB_PATH};
 use crate::miopen::{InFile, driver};
 use crate::result::CaseIndex;
 use crate::suite::conv::cases::Selection;
-use crate::suite::conv::request::problem_named;
+use crate::suite::conv::request::driver_case_named;
 use crate::suite::{Command, Context, Kind, Launch, Lister, Listing, NamedPath, SuiteError};
 
 const CHECK: &str = "lookup";
@@ -46,6 +48,14 @@ impl Kind for Lookup {
         self.source.paths().into_iter().chain(self.driver.named_path()).collect()
     }
 
+    fn programs(&self) -> Vec<PathBuf> {
+        vec![self.driver.name()]
+    }
+
+    fn ability(&self) -> Option<Ability> {
+        Some(Ability::HostCheck)
+    }
+
     fn check(&self, job_dir: &Path) -> Result<(), SuiteError> {
         self.source.check(job_dir)
     }
@@ -75,23 +85,25 @@ impl Kind for Lookup {
 
         let launch = |&case: &CaseIndex| {
             let key = chosen.item(CHECK, &listing.names[case as usize])?;
-            let problem = problem_named(key)?;
+            let convolution = driver_case_named(key)?;
             // Its own, since a search's user records would hide the database from a later case.
             let home = context.scratch.join(format!("miopen-{case}"));
-            let mut base = self.driver.command(context, &home, driver::arguments(&problem))?;
+            let mut base = self.driver.command(context, &home, driver::arguments(&convolution))?;
             program::set(&mut base, SYSTEM_DB_PATH, staged.as_deref());
             base.cwd = Some(cwd.clone());
-            let modes = [Some(IMMEDIATE), self.threshold_percent.map(|_| EXHAUSTIVE)];
-            let commands = modes.into_iter().flatten().map(|mode| mode.apply(base.clone()));
+            let lookup = HostCheck::commands(context, key, IMMEDIATE.apply(base.clone()));
+            let search = self.threshold_percent.map(|_| EXHAUSTIVE.apply(base));
+            let commands = lookup.into_iter().chain(search);
             let expected = Expected {
                 key: key.to_owned(),
-                direction: problem.direction,
+                direction: convolution.direction(),
                 database: database.clone(),
                 original: chosen.find.clone(),
                 cwd: cwd.clone(),
                 threshold_percent: self.threshold_percent,
             };
-            let reader = Box::new(LookupReader::new(case, expected));
+            let host_check = HostCheck::new(context, &convolution, Some(&cwd));
+            let reader = Box::new(LookupReader::new(case, expected, host_check));
             Ok(Launch { cases: vec![case], commands: commands.collect(), reader })
         };
         cases.iter().map(launch).collect()

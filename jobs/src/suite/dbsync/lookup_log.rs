@@ -7,8 +7,9 @@ use crate::conv::Direction;
 use crate::miopen::db::Defect;
 use crate::miopen::driver::{Timing, Transcript};
 use crate::miopen::excerpt;
+use crate::miopen::host_check::HostCheck;
 use crate::result::{CaseIndex, Details, Finding, Outcome};
-use crate::suite::{CaseEvent, Exit, Next, Reader};
+use crate::suite::{CaseEvent, Command, Exit, Next, Reader};
 
 /// What MIOpen logs, before a solver's name, when it runs that solver untuned.
 const TUNING_FAULTS: [(&str, Defect, &str); 2] = [
@@ -31,8 +32,18 @@ pub(super) struct LookupReader {
     expected: Expected,
     transcript: Transcript,
     log: Log,
-    /// The result of the lookup, while the search runs.
-    recorded: Option<Timing>,
+    host_check: HostCheck,
+    step: Step,
+    details: Details,
+}
+
+/// The command that is running. The later ones have the result of the lookup.
+#[derive(Default)]
+enum Step {
+    #[default]
+    Lookup,
+    HostCheck(Timing),
+    Search(Timing),
 }
 
 #[derive(Default)]
@@ -49,9 +60,10 @@ struct Log {
 }
 
 impl LookupReader {
-    pub(super) fn new(case: CaseIndex, expected: Expected) -> Self {
+    pub(super) fn new(case: CaseIndex, expected: Expected, host_check: HostCheck) -> Self {
         let transcript = Transcript::new(expected.direction);
-        LookupReader { case, expected, transcript, log: Log::default(), recorded: None }
+        let (log, step, details) = Default::default();
+        LookupReader { case, expected, transcript, log, host_check, step, details }
     }
 
     fn follow_lookup(&mut self, line: &str) {
@@ -125,7 +137,7 @@ impl LookupReader {
             } else {
                 (Outcome::Passed, Details::default())
             };
-        details.measurements.extend(recorded.measurements(""));
+        details.measurements.extend(self.details.measurements.clone());
         details.measurements.extend(best.measurements("search_"));
         (outcome, details)
     }
@@ -136,6 +148,14 @@ fn explained_by(finding: Finding) -> Details {
 }
 
 impl Reader for LookupReader {
+    fn prepare(&mut self, command: &mut Command) {
+        match &self.step {
+            Step::Lookup => self.host_check.clear(),
+            Step::HostCheck(recorded) => HostCheck::prepare(command, recorded),
+            Step::Search(_) => {}
+        }
+    }
+
     fn started(&mut self, events: &mut Vec<CaseEvent>) {
         self.transcript = Transcript::new(self.expected.direction);
         events.push(CaseEvent::Began(self.case));
@@ -143,8 +163,10 @@ impl Reader for LookupReader {
 
     fn line(&mut self, line: &str, _: &mut Vec<CaseEvent>) {
         self.transcript.line(line);
-        if self.recorded.is_none() {
-            self.follow_lookup(line);
+        match self.step {
+            Step::Lookup => self.follow_lookup(line),
+            Step::HostCheck(_) => self.host_check.line(line),
+            Step::Search(_) => {}
         }
     }
 
@@ -152,19 +174,27 @@ impl Reader for LookupReader {
         if exit.is_crash() {
             return Next::Done;
         }
-        let (outcome, details) = match self.recorded.take() {
-            Some(recorded) => self.judge_search(&recorded, exit),
-            None => match self.judge_lookup(exit) {
+        let (outcome, details) = match std::mem::take(&mut self.step) {
+            Step::Lookup => match self.judge_lookup(exit) {
                 Err(details) => (Outcome::Failed, details),
-                Ok(timing) if self.expected.threshold_percent.is_some() => {
-                    self.recorded = Some(timing);
+                Ok(recorded) => {
+                    self.step = Step::HostCheck(recorded);
                     return Next::Continue;
                 }
-                Ok(timing) => {
-                    let measurements = timing.measurements("").into();
-                    (Outcome::Passed, Details { measurements, ..Details::default() })
+            },
+            Step::HostCheck(recorded) => match self.host_check.verdict(exit, &recorded) {
+                Err(why) => (Outcome::Failed, Details::because(why)),
+                Ok(basis) => {
+                    let measured = recorded.measurements("").into_iter().chain([basis]);
+                    self.details.measurements.extend(measured);
+                    if self.expected.threshold_percent.is_some() {
+                        self.step = Step::Search(recorded);
+                        return Next::Continue;
+                    }
+                    (Outcome::Passed, std::mem::take(&mut self.details))
                 }
             },
+            Step::Search(recorded) => self.judge_search(&recorded, exit),
         };
         events.push(CaseEvent::ended(outcome, details));
         Next::Done

@@ -22,6 +22,7 @@ use self::structure::Structure;
 pub use self::structure::child_main;
 use super::conv::cases::{Sample, Selection, patterns};
 use super::{Kind, Part, Placement, SettingError};
+use crate::boolean::Boolean;
 use crate::miopen::program::Program;
 
 const DEFAULT_SLICE_ROWS: NonZeroU32 = NonZeroU32::new(1000).unwrap();
@@ -47,7 +48,7 @@ pub struct Settings {
     include: Vec<String>,
     #[serde(default)]
     exclude: Vec<String>,
-    #[serde_as(as = "Option<DisplayFromStr>")]
+    #[serde_as(as = "Option<Boolean>")]
     exhaustive: Option<bool>,
     #[serde_as(as = "Option<DisplayFromStr>")]
     threshold_percent: Option<u32>,

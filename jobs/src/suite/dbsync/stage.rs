@@ -9,6 +9,10 @@ use crate::miopen::lines::{Lines, Unpacked};
 use crate::miopen::{FileError, InFile, db};
 use crate::suite::Context;
 
+const EMPTY_KERNEL_DATABASE: &str = "CREATE TABLE kern_db (
+    id INTEGER PRIMARY KEY, kernel_name TEXT, kernel_args TEXT, kernel_blob BLOB, kernel_hash TEXT,
+    uncompressed_size INT)";
+
 /// What goes beside a find database: its perf database, and the build's heuristic models and
 /// compiled kernels for the architecture, which MIOpen expects in the same directory.
 pub(super) struct Stage {
@@ -40,6 +44,20 @@ impl Stage {
             }
         }
         Ok(Stage { find_name: chosen.pair.find_file_name(), companions })
+    }
+
+    /// StaticFDBSync stops if there is no kernel database, and builds need not have one. Adds an
+    /// empty one if so, and tells whether it did.
+    pub(super) fn supply_kernel_database(&mut self, context: &Context) -> Result<bool, FileError> {
+        let name = format!("{}.kdb", context.device.arch);
+        if self.companions.iter().any(|path| path.ends_with(&name)) {
+            return Ok(false);
+        }
+        let path = context.scratch.join(name);
+        let database = rusqlite::Connection::open(&path).in_file(&path)?;
+        database.execute_batch(EMPTY_KERNEL_DATABASE).in_file(&path)?;
+        self.companions.push(path);
+        Ok(true)
     }
 
     /// Makes `directory` with these find rows, and gives the path of its find database.

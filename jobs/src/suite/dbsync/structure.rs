@@ -29,8 +29,9 @@ impl Kind for Structure {
     }
 
     fn list(&self, context: &Context) -> Result<Lister, SuiteError> {
-        let names = db::pairs(&self.source.locate(context)?)?.iter().map(case_name).collect();
-        Ok(Lister::Known(Listing { names, skipped: Vec::new() }))
+        let names: Vec<_> =
+            db::pairs(&self.source.locate(context)?)?.iter().map(case_name).collect();
+        Ok(Lister::Known(names.into()))
     }
 
     fn launches(

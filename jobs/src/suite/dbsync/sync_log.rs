@@ -47,6 +47,11 @@ pub(super) struct SyncReader {
     has_passed: bool,
     has_skipped: bool,
     has_failed: bool,
+    /// The kernel database is an empty one, in place of one that the build does not have.
+    has_no_kernels: bool,
+    failures: u64,
+    /// Those of the failures that only say that a kernel is not in that empty database.
+    absent_kernels: u64,
     /// Whether the line before was googletest's `FILE:LINE: Failure`, or a part of its preamble.
     is_in_failure: bool,
     first_message: Option<String>,
@@ -60,6 +65,7 @@ impl SyncReader {
         original: &Path,
         staged: PathBuf,
         rows: &[(u64, String)],
+        has_no_kernels: bool,
     ) -> Self {
         let lines = rows.iter().filter_map(|(line, text)| Some((row::key_of(text)?.into(), *line)));
         SyncReader {
@@ -72,6 +78,9 @@ impl SyncReader {
             has_passed: false,
             has_skipped: false,
             has_failed: false,
+            has_no_kernels,
+            failures: 0,
+            absent_kernels: 0,
             is_in_failure: false,
             first_message: None,
             seen: HashSet::new(),
@@ -100,6 +109,10 @@ impl SyncReader {
             ["Value of:", "Actual:", "Expected:"].iter().any(|it| line.starts_with(it));
         if line.ends_with(": Failure") {
             self.is_in_failure = true;
+            self.failures += 1;
+        } else if self.has_no_kernels && line.contains("KDB entry not found for ") {
+            self.is_in_failure = false;
+            self.absent_kernels += 1;
         } else if self.is_in_failure && !is_preamble {
             self.is_in_failure = false;
             self.first_message.get_or_insert_with(|| excerpt(line).to_owned());
@@ -109,10 +122,14 @@ impl SyncReader {
     /// Why the run is no pass, whatever its findings.
     fn doubt(&self, exit: Exit) -> Option<String> {
         let staged = &self.staged;
+        let only_lacks_kernels = self.absent_kernels > 0
+            && self.failures == self.absent_kernels
+            && self.has_failed
+            && exit == Exit::Code(1);
         Some(match (&self.first_message, &self.opened) {
-            (Some(message), _) => format!("StaticFDBSync failed: {message}"),
-            _ if self.has_failed => "StaticFDBSync failed".to_owned(),
-            _ if exit != Exit::SUCCESS => format!("the test program {exit}"),
+            (Some(message), _) if !only_lacks_kernels => format!("StaticFDBSync failed: {message}"),
+            _ if self.has_failed && !only_lacks_kernels => "StaticFDBSync failed".to_owned(),
+            _ if exit != Exit::SUCCESS && !only_lacks_kernels => format!("the test program {exit}"),
             (_, None) if self.has_skipped => {
                 "StaticFDBSync checked nothing: it skipped each of its parameters on this device"
                     .to_owned()
@@ -121,7 +138,7 @@ impl SyncReader {
             (_, Some(opened)) if !is_same_file(opened, Path::new(""), staged) => {
                 format!("StaticFDBSync read {} in place of the staged slice", excerpt(opened))
             }
-            _ if !self.has_passed || !self.has_checked_rows => {
+            _ if !(self.has_passed || only_lacks_kernels) || !self.has_checked_rows => {
                 "StaticFDBSync opened the slice, but did not report checking it".to_owned()
             }
             _ => return None,

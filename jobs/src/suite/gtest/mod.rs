@@ -1,7 +1,7 @@
 //! `gtest` suites: googletest programs, named in the job or found through the build's ctest files.
 
 mod cover;
-mod ctest;
+pub(crate) mod ctest;
 mod filter;
 mod listing;
 mod name;
@@ -124,6 +124,22 @@ impl Kind for Gtest {
         paths
     }
 
+    fn ctest(&self) -> Option<(&Path, Option<&str>)> {
+        match &self.source {
+            Source::Program { .. } => None,
+            Source::Ctest { dir, category } => Some((dir, category.as_deref())),
+        }
+    }
+
+    fn can_repeat(&self) -> bool {
+        true
+    }
+
+    fn lister(&self) -> Option<&Path> {
+        let (Source::Program { path, .. } | Source::Ctest { dir: path, .. }) = &self.source;
+        Some(path)
+    }
+
     fn list(&self, context: &Context) -> Result<Lister, SuiteError> {
         let query = |(entry, program): (Option<String>, Program)| {
             let command = program.listing_command(context)?;
@@ -194,12 +210,18 @@ fn launches_of(
 ) -> Result<Vec<Launch>, SuiteError> {
     let tests: Vec<&str> = part.iter().map(|case| name::of_test(case)).collect();
     let asked: Vec<u32> = cases.iter().map(|case| case - start).collect();
-    let terms = program.terms(context.os, tests.len());
+    let terms = program.terms(context, tests.len());
     let launch = |pick: plan::Pick| {
         let cases = pick.tests.iter().map(|&test| (tests[test as usize], start + test));
+        let mut command = program.command(context, &pick.filter, pick.shard)?;
+        let mut reader = GtestReader::new(cases.clone());
+        if context.repeats > 1 {
+            command.args.push(format!("--gtest_repeat={}", context.repeats));
+            reader.expect_repeats();
+        }
         Ok(Launch {
-            commands: vec![program.command(context, &pick.filter, pick.shard)?],
-            reader: Box::new(GtestReader::new(cases.clone())),
+            commands: vec![command],
+            reader: Box::new(reader),
             cases: cases.map(|(_, case)| case).collect(),
         })
     };

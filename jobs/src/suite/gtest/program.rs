@@ -31,6 +31,8 @@ const CLEARED_VARIABLES: [&str; 12] = [
     "TESTBRIDGE_TEST_RUNNER_FAIL_FAST",
 ];
 
+/// Below this, a second launch saves too little to be worth parting a shard's tests.
+const CHEAPEST_START_SECONDS: f64 = 1.0;
 const LINUX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 /// For the whole command line, less room for the directories that an agent puts before a program.
 const WINDOWS_COMMAND_BYTES: usize = 32_767 - 512;
@@ -91,13 +93,13 @@ impl Program {
         Ok(Program { bare, flavor, filter, runs_disabled })
     }
 
-    pub fn terms(&self, os: Os, tests: usize) -> Terms {
-        match self.flavor {
-            Flavor::Googletest => {
-                Terms { start_seconds: 1.0 + 2e-6 * tests as f64, filter_bytes: usize::MAX }
-            }
-            Flavor::Rocblas => Terms { start_seconds: 120.0, filter_bytes: self.room(os) },
-        }
+    pub fn terms(&self, context: &Context, tests: usize) -> Terms {
+        let (usual_start, filter_bytes) = match self.flavor {
+            Flavor::Googletest => (1.0 + 2e-6 * tests as f64, usize::MAX),
+            Flavor::Rocblas => (120.0, self.room(context.os)),
+        };
+        let measured = context.start_seconds.map(|it| f64::from(it).max(CHEAPEST_START_SECONDS));
+        Terms { start_seconds: measured.unwrap_or(usual_start), filter_bytes }
     }
 
     pub fn listing_command(&self, context: &Context) -> Result<Command, SuiteError> {

@@ -23,11 +23,18 @@ static CAUGHT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("Received [A-Za-z0-9 -]+ signal|SEH exception with code").expect("it is valid")
 });
 
-pub struct GtestReader {
-    /// The cases that have not begun.
-    waiting: HashMap<Box<str>, CaseIndex>,
+/// The cases that have not begun.
+#[derive(Clone)]
+struct Waiting {
+    by_name: HashMap<Box<str>, CaseIndex>,
     next_namesake: HashMap<CaseIndex, CaseIndex>,
     first_of_suite: HashMap<Box<str>, CaseIndex>,
+}
+
+pub struct GtestReader {
+    waiting: Waiting,
+    /// What waits at the start of each round, where the program was asked to repeat its tests.
+    each_round: Option<Waiting>,
     phase: Phase,
     /// The name of the test in flight.
     test: String,
@@ -73,10 +80,10 @@ impl GtestReader {
             firsts.pop_if(|(suite, _)| *suite == name::of_suite(test));
             firsts.push((name::of_suite(test), case));
         }
+        let first_of_suite = firsts.into_iter().map(|(suite, case)| (suite.into(), case)).collect();
         GtestReader {
-            waiting,
-            next_namesake,
-            first_of_suite: firsts.into_iter().map(|(suite, case)| (suite.into(), case)).collect(),
+            waiting: Waiting { by_name: waiting, next_namesake, first_of_suite },
+            each_round: None,
             phase: Phase::Starting,
             test: String::new(),
             report: Report::default(),
@@ -87,6 +94,10 @@ impl GtestReader {
             told_stranger: false,
             summary_failed: false,
         }
+    }
+
+    pub fn expect_repeats(&mut self) {
+        self.each_round = Some(self.waiting.clone());
     }
 
     /// Only the test's own end line counts: it may print markers, or run another test program.
@@ -118,7 +129,7 @@ impl GtestReader {
                         let suite = suite.split(", where ").next().unwrap_or(suite);
                         self.phase = match suite.ends_with(" ms total)") {
                             true => Phase::Between,
-                            false => Phase::SuiteSetUp(self.first_of_suite.remove(suite)),
+                            false => Phase::SuiteSetUp(self.waiting.first_of_suite.remove(suite)),
                         };
                     }
                     return;
@@ -127,6 +138,11 @@ impl GtestReader {
                     self.tell_stray_failure(events);
                     self.phase = Phase::Summary;
                     return;
+                }
+                "[==========] " if self.phase == Phase::Summary => {
+                    if let Some(all) = &self.each_round {
+                        (self.waiting, self.phase) = (all.clone(), Phase::Between);
+                    }
                 }
                 "[  FAILED  ] " => self.summary_failed = true,
                 _ => {}
@@ -138,8 +154,9 @@ impl GtestReader {
     fn begin_test(&mut self, test: &str, events: &mut Vec<CaseEvent>) {
         self.take_stray_failure();
         self.test.replace_range(.., test);
-        if let Some((test, case)) = self.waiting.remove_entry(test) {
-            self.waiting.extend(self.next_namesake.remove(&case).map(|next| (test, next)));
+        let Waiting { by_name, next_namesake, .. } = &mut self.waiting;
+        if let Some((test, case)) = by_name.remove_entry(test) {
+            by_name.extend(next_namesake.remove(&case).map(|next| (test, next)));
             self.phase = Phase::Test;
             events.push(CaseEvent::Began(case));
         } else {

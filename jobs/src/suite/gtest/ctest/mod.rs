@@ -4,9 +4,10 @@ mod script;
 mod syntax;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use self::script::Entry;
+pub use self::script::TEST_FILE;
 use crate::device::Os;
 use crate::suite::{Command, Context, SuiteError};
 use crate::text;
@@ -30,7 +31,10 @@ pub fn pick(
     }
     let arch_label = arch_label(&context.device.arch, &labels);
     let picked: Vec<&Entry> = (entries.iter())
-        .filter(|entry| !entry.is_on("DISABLED") && belongs(entry, category, arch_label.as_deref()))
+        .filter(|entry| !entry.is_on("DISABLED"))
+        .filter(|entry| {
+            belongs(&Vec::from_iter(entry.list("LABELS")), category, arch_label.as_deref())
+        })
         .collect();
     if picked.is_empty() {
         let wanted = text::list(category.into_iter().chain(arch_label.as_deref()));
@@ -51,32 +55,57 @@ pub fn pick(
     picked.into_iter().map(command).collect()
 }
 
+/// The program and the labels of each enabled entry whose program exists.
+pub fn programs(dir: &Path) -> Result<BTreeSet<(PathBuf, Vec<String>)>, SuiteError> {
+    let entries = script::read(dir, &Default::default())?;
+    let enabled = entries.iter().filter(|entry| !entry.is_on("DISABLED"));
+    let found = enabled.filter_map(|entry| {
+        let labels = entry.list("LABELS").map(String::from).collect();
+        Some((locate(entry, Os::Windows)?, labels))
+    });
+    Ok(found.collect())
+}
+
 /// The most specific label that the build has for an architecture: gfx1151, gfx115X, gfx11X.
-fn arch_label(arch: &str, labels: &BTreeSet<&str>) -> Option<String> {
+pub fn arch_label(arch: &str, labels: &BTreeSet<&str>) -> Option<String> {
     let stems = ("gfx11".len()..arch.len()).rev().filter_map(|end| arch.get(..end));
     let names = [arch.to_owned()].into_iter().chain(stems.map(|stem| format!("{stem}X")));
     names.map(|name| format!("{ARCH_LABEL}{name}")).find(|label| labels.contains(label.as_str()))
 }
 
-fn belongs(entry: &Entry, category: Option<&str>, arch_label: Option<&str>) -> bool {
-    let has = |wanted: &str| entry.list("LABELS").any(|label| label == wanted);
+/// Whether an entry with these labels is picked.
+pub fn belongs(
+    labels: &[impl AsRef<str>],
+    category: Option<&str>,
+    arch_label: Option<&str>,
+) -> bool {
+    let has = |wanted: &str| labels.iter().any(|label| label.as_ref() == wanted);
     let in_category = |category| {
         has(category)
             && !has(&format!("{category}_exclude"))
             && !has(&format!("{category}_therock_ci_exclude"))
     };
-    let for_any_arch = || !entry.list("LABELS").any(|label| label.starts_with(ARCH_LABEL));
+    let for_any_arch = || !labels.iter().any(|label| label.as_ref().starts_with(ARCH_LABEL));
     category.is_none_or(in_category) && arch_label.map_or_else(for_any_arch, has)
+}
+
+fn working_directory(entry: &Entry) -> PathBuf {
+    entry.last("WORKING_DIRECTORY").map_or(entry.dir.clone(), |dir| entry.dir.join(dir))
+}
+
+/// Windows' rule finds either system's programs.
+fn locate(entry: &Entry, os: Os) -> Option<PathBuf> {
+    let cwd = working_directory(entry);
+    let exe = (os == Os::Windows).then(|| cwd.join(format!("{}.exe", entry.program)));
+    exe.into_iter().chain([cwd.join(&entry.program)]).find(|path| path.is_file())
 }
 
 fn command(entry: &Entry, os: Os) -> Result<Command, String> {
     if entry.is_on("WILL_FAIL") || entry.list("FIXTURES_REQUIRED").next().is_some() {
         return Err("WILL_FAIL and FIXTURES_REQUIRED are not supported".into());
     }
-    let cwd = entry.last("WORKING_DIRECTORY").map_or(entry.dir.clone(), |dir| entry.dir.join(dir));
-    let exe = (os == Os::Windows).then(|| cwd.join(format!("{}.exe", entry.program)));
-    let mut places = exe.into_iter().chain([cwd.join(&entry.program)]);
-    let program = match places.find(|path| path.is_file()) {
+    let cwd = working_directory(entry);
+    let program = match locate(entry, os) {
         Some(path) => path,
         None if entry.program.contains('/') => {
             return Err(format!("{} does not exist", cwd.join(&entry.program).display()));

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::syntax::{self, Call};
 use crate::suite::SuiteError;
 
-const TEST_FILE: &str = "CTestTestfile.cmake";
+pub const TEST_FILE: &str = "CTestTestfile.cmake";
 const MAX_NESTING: usize = 32;
 /// For all files together, however often each is read, and the variables that they set.
 const MAX_BYTES: u64 = 64 << 20;

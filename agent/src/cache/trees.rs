@@ -1,0 +1,260 @@
+//! Unpacked trees on a disk, which several processes may share.
+//!
+//! Each tree has a directory named by its digest. It holds the archives while they arrive, then
+//! `tree`, and last `size`, whose presence says that the tree is whole and whose time says when it
+//! was last used.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use gfxfarm_jobs::archive::{self, ArchiveError, Limits};
+use gfxfarm_jobs::blob::{Digest, Tree};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::FetchError;
+use crate::process::TICK;
+use crate::{disk, platform};
+
+/// With this many times an archive's size free, it is not read through to see whether it fits.
+/// TheRock's grow sixfold.
+const AMPLE_GROWTH: u64 = 16;
+
+pub struct Trees {
+    directory: PathBuf,
+    capacity: u64,
+}
+
+/// An unpacked tree, which stays for as long as this does.
+#[derive(Clone)]
+pub struct Held {
+    pub digest: Digest,
+    pub path: PathBuf,
+    _in_use: Arc<Lock>,
+}
+
+impl Trees {
+    pub fn new(directory: PathBuf, capacity: u64) -> Trees {
+        Trees { directory, capacity }
+    }
+
+    /// The tree, if it is here already.
+    pub fn find(&self, digest: Digest) -> Option<Held> {
+        self.hold(digest).ok().filter(|_| self.touch(digest))
+    }
+
+    /// Blocks until the tree is here, leaving `spare` bytes of the disk free. If it must be
+    /// unpacked, `archives` gives its archives, and may keep them in the directory that it is given.
+    pub fn get(
+        &self,
+        tree: &Tree,
+        spare: u64,
+        stop: &CancellationToken,
+        archives: impl Fn(&Path) -> Result<Vec<PathBuf>, FetchError>,
+    ) -> Result<Held, FetchError> {
+        let held = self.hold(tree.digest())?;
+        let filling = self.lock(held.digest, "filling")?;
+        while !filling.try_exclusive()? {
+            if stop.is_cancelled() {
+                return Err(FetchError::Stopped);
+            }
+            std::thread::sleep(TICK);
+        }
+        if self.touch(held.digest) {
+            return Ok(held);
+        }
+        let mut filled = self.fill(tree, spare, stop, &archives);
+        if filled.as_ref().is_err_and(FetchError::is_disk_full) && self.evict(0) {
+            filled = self.fill(tree, spare, stop, &archives);
+        }
+        filled.map(|()| held)
+    }
+
+    /// Removes unused trees, least recently used first, until `limit` is kept to or none is left.
+    /// Tells whether it removed any.
+    pub fn evict(&self, limit: u64) -> bool {
+        let mut entries: Vec<_> =
+            self.digests().map(|digest| (self.measure(digest), digest)).collect();
+        entries.sort_unstable();
+        let mut total: u64 = entries.iter().map(|((_, size), _)| size).sum();
+        let mut has_removed = false;
+        for ((_, size), digest) in entries {
+            if total <= limit {
+                break;
+            }
+            match self.remove_if_unused(digest) {
+                Ok(true) => (total, has_removed) = (total - size, true),
+                Ok(false) => {}
+                Err(error) => warn!("cannot remove {}: {error}", self.entry(digest).display()),
+            }
+        }
+        has_removed
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.digests().map(|digest| self.measure(digest).1).sum()
+    }
+
+    fn digests(&self) -> impl Iterator<Item = Digest> {
+        let found = fs::read_dir(&self.directory).into_iter().flatten().flatten();
+        found.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    }
+
+    fn remove_if_unused(&self, digest: Digest) -> io::Result<bool> {
+        let in_use = self.lock(digest, "in-use")?;
+        if !in_use.try_exclusive()? {
+            return Ok(false);
+        }
+        // First, so that a removal which is cut short leaves no tree that looks whole.
+        let _ = fs::remove_file(self.entry(digest).join("size"));
+        disk::remove_tree(&self.entry(digest)).map(|()| true)
+    }
+
+    fn fill(
+        &self,
+        tree: &Tree,
+        spare: u64,
+        stop: &CancellationToken,
+        archives: impl Fn(&Path) -> Result<Vec<PathBuf>, FetchError>,
+    ) -> Result<(), FetchError> {
+        let packed = tree.archives.iter().map(|blob| blob.size).fold(0, u64::saturating_add);
+        if packed > self.capacity {
+            return Err(FetchError::TooLarge(self.capacity));
+        }
+        let entry = self.entry(tree.digest());
+        fs::create_dir_all(&entry)?;
+        disk::remove_tree(&entry.join("tree"))?;
+        self.evict(self.capacity - packed);
+        let filled = archives(&entry).and_then(|archives| {
+            self.check_room(&archives, packed, spare, stop)?;
+            self.unpack(&archives, &entry, stop)
+        });
+        match filled {
+            // The next try goes on from the archives as they are.
+            Err(FetchError::Stopped) => {}
+            Err(FetchError::Download(ref error)) if error.is_transient() => {}
+            Err(_) => drop(disk::remove_tree(&entry)),
+            Ok(()) => {
+                for blob in &tree.archives {
+                    let _ = fs::remove_file(entry.join(blob.digest.hex()));
+                }
+                self.evict(self.capacity);
+            }
+        }
+        filled
+    }
+
+    fn check_room(
+        &self,
+        archives: &[PathBuf],
+        packed: u64,
+        spare: u64,
+        stop: &CancellationToken,
+    ) -> Result<(), FetchError> {
+        let free = disk::free_bytes(&self.directory);
+        if free.saturating_sub(spare) / AMPLE_GROWTH >= packed {
+            return Ok(());
+        }
+        let mut needed = spare;
+        for archive in archives {
+            let size = archive::unpacked_size(Stoppable(File::open(archive)?, stop));
+            if stop.is_cancelled() {
+                return Err(FetchError::Stopped);
+            }
+            needed = needed.saturating_add(size?);
+        }
+        match needed <= free {
+            true => Ok(()),
+            false => Err(FetchError::NoRoom { path: self.directory.clone(), needed, free }),
+        }
+    }
+
+    fn unpack(
+        &self,
+        archives: &[PathBuf],
+        entry: &Path,
+        stop: &CancellationToken,
+    ) -> Result<(), FetchError> {
+        let tree = entry.join("tree");
+        fs::create_dir(&tree)?;
+        let allowed = Limits::default().bytes.min(self.capacity);
+        let mut limits = Limits { bytes: allowed, ..Limits::default() };
+        for archive in archives {
+            match archive::unpack(Stoppable(File::open(archive)?, stop), &tree, &mut limits) {
+                Err(_) if stop.is_cancelled() => return Err(FetchError::Stopped),
+                Err(ArchiveError::TooLarge(_)) if allowed == self.capacity => {
+                    return Err(FetchError::TooLarge(allowed));
+                }
+                unpacked => unpacked?,
+            }
+        }
+        // Hosts here do freeze, and a half-written library would then be blamed on the build.
+        platform::sync_tree(&tree)?;
+        Ok(fs::write(entry.join("size"), (allowed - limits.bytes).to_string())?)
+    }
+
+    /// When an entry was last used, and its size. An unfinished one counts as the oldest.
+    fn measure(&self, digest: Digest) -> (Option<SystemTime>, u64) {
+        let entry = self.entry(digest);
+        let recorded = || {
+            let size = fs::read_to_string(entry.join("size")).ok()?.parse().ok()?;
+            Some((fs::metadata(entry.join("size")).ok()?.modified().ok(), size))
+        };
+        recorded().unwrap_or_else(|| (None, disk::size_of_tree(&entry)))
+    }
+
+    /// Notes a use of the tree, and tells whether it is whole.
+    fn touch(&self, digest: Digest) -> bool {
+        let size = File::options().write(true).open(self.entry(digest).join("size"));
+        let is_marked = size.map(|file| file.set_modified(SystemTime::now())).is_ok();
+        is_marked && self.entry(digest).join("tree").is_dir()
+    }
+
+    fn hold(&self, digest: Digest) -> io::Result<Held> {
+        let in_use = self.lock(digest, "in-use")?;
+        in_use.0.lock_shared()?;
+        Ok(Held { digest, path: self.entry(digest).join("tree"), _in_use: Arc::new(in_use) })
+    }
+
+    /// A lock's file can never safely be removed, so trees share a bounded number of them.
+    fn lock(&self, digest: Digest, purpose: &str) -> io::Result<Lock> {
+        let directory = self.directory.with_added_extension("locks");
+        fs::create_dir_all(&directory)?;
+        let path = directory.join(format!("{}-{purpose}", &digest.hex()[..4]));
+        File::options().read(true).write(true).create(true).truncate(false).open(path).map(Lock)
+    }
+
+    fn entry(&self, digest: Digest) -> PathBuf {
+        self.directory.join(digest.hex())
+    }
+}
+
+struct Lock(File);
+
+impl Lock {
+    fn try_exclusive(&self) -> io::Result<bool> {
+        match self.0.try_lock() {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}
+
+/// Closing would not be enough while a child that is being started still has a copy of the file.
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+struct Stoppable<'a>(File, &'a CancellationToken);
+
+impl Read for Stoppable<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.is_cancelled() { Err(io::Error::other("stopped")) } else { self.0.read(buffer) }
+    }
+}

@@ -2,43 +2,37 @@
 //!
 //! The link to the controller is asynchronous. Each device has a plain thread, its worker, and
 //! everything that touches a GPU is a child process of that thread.
+//!
+//! Each module imports only those before it: `deadline`, `settings`, `text`, `platform`, `process`,
+//! `client`, `error`, `devices`, `cache`, `sandbox`, `watch`, `host`, `health`, `owner`, `link`,
+//! `shard`, `commands`.
 
-mod agent;
 mod cache;
 pub mod client;
-mod confinement;
-mod daemon;
+mod commands;
 mod deadline;
 mod devices;
-mod disk;
-mod doctor;
-mod environment;
 mod error;
 mod health;
 mod host;
-mod internal;
-mod join;
 mod link;
-mod options;
 mod owner;
 mod platform;
-mod privacy;
 mod process;
-mod rocm;
+mod sandbox;
 pub mod settings;
 mod shard;
-mod state;
+mod text;
 mod watch;
-mod worker;
 
-pub use self::agent::Agent;
-pub use self::cache::{FetchError, Held, Trees};
-pub use self::daemon::serve;
-pub use self::devices::gpus;
-pub use self::doctor::{Diagnosis, doctor};
-pub use self::environment::variables_for_build;
+pub use self::cache::{CachedTree, FetchError, TreeCache};
+pub use self::commands::{
+    Agent, Control, Diagnosis, Invitation, Join, Options, doctor, internal, serve,
+};
+pub use self::devices::environment::variables_for_build;
+pub use self::devices::{DeviceOptions, gpus};
 pub use self::error::Error;
-pub use self::internal::internal;
-pub use self::join::{Invitation, Join};
-pub use self::options::{DeviceOptions, Options};
-pub use self::owner::{Choices, Control};
+pub use self::owner::Choices;
+
+// Earlier names, which other crates may still use.
+pub use self::cache::{CachedTree as Held, TreeCache as Trees};

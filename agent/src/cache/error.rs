@@ -7,7 +7,8 @@ use bytesize::ByteSize;
 use gfxfarm_jobs::archive::ArchiveError;
 use gfxfarm_jobs::blob::Digest;
 
-use crate::{client, disk};
+use crate::client;
+use crate::platform::disk;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FetchError {

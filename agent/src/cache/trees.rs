@@ -15,34 +15,34 @@ use gfxfarm_jobs::blob::{Digest, Tree};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::FetchError;
+use super::error::FetchError;
+use crate::platform::{self, disk};
 use crate::process::TICK;
-use crate::{disk, platform};
 
 /// With this many times an archive's size free, it is not read through to see whether it fits.
 /// TheRock's grow sixfold.
 const AMPLE_GROWTH: u64 = 16;
 
-pub struct Trees {
+pub struct TreeCache {
     directory: PathBuf,
     capacity: u64,
 }
 
 /// An unpacked tree, which stays for as long as this does.
 #[derive(Clone)]
-pub struct Held {
+pub struct CachedTree {
     pub digest: Digest,
     pub path: PathBuf,
     _in_use: Arc<Lock>,
 }
 
-impl Trees {
-    pub fn new(directory: PathBuf, capacity: u64) -> Trees {
-        Trees { directory, capacity }
+impl TreeCache {
+    pub fn new(directory: PathBuf, capacity: u64) -> TreeCache {
+        TreeCache { directory, capacity }
     }
 
     /// The tree, if it is here already.
-    pub fn find(&self, digest: Digest) -> Option<Held> {
+    pub fn find(&self, digest: Digest) -> Option<CachedTree> {
         self.hold(digest).ok().filter(|_| self.touch(digest))
     }
 
@@ -54,7 +54,7 @@ impl Trees {
         spare: u64,
         stop: &CancellationToken,
         archives: impl Fn(&Path) -> Result<Vec<PathBuf>, FetchError>,
-    ) -> Result<Held, FetchError> {
+    ) -> Result<CachedTree, FetchError> {
         let held = self.hold(tree.digest())?;
         let filling = self.lock(held.digest, "filling")?;
         while !filling.try_exclusive()? {
@@ -213,10 +213,10 @@ impl Trees {
         is_marked && self.entry(digest).join("tree").is_dir()
     }
 
-    fn hold(&self, digest: Digest) -> io::Result<Held> {
+    fn hold(&self, digest: Digest) -> io::Result<CachedTree> {
         let in_use = self.lock(digest, "in-use")?;
         in_use.0.lock_shared()?;
-        Ok(Held { digest, path: self.entry(digest).join("tree"), _in_use: Arc::new(in_use) })
+        Ok(CachedTree { digest, path: self.entry(digest).join("tree"), _in_use: Arc::new(in_use) })
     }
 
     /// A lock's file can never safely be removed, so trees share a bounded number of them.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -10,7 +11,9 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, is_loopback};
+use super::error::Error;
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[group(skip)]
@@ -63,4 +66,23 @@ impl Transport {
             _ => Err(Error::PlainHttp(url.origin().ascii_serialization())),
         }
     }
+}
+
+/// The start of any HTTP client for `url`: TLS is set up, and loopback goes through no proxy.
+pub fn http_builder(url: &Url) -> ClientBuilder {
+    // This fails only if a provider is installed already.
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("gfxfarm/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIME);
+    if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }

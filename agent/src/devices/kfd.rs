@@ -6,16 +6,18 @@ use std::{fs, io};
 
 use gfxfarm_jobs::device::DeviceInfo;
 
+use super::device::Device;
+use super::discovery::Discovery;
+use super::options::DeviceOptions;
 use super::visible::{self, Lookup, PIN_VARIABLES};
-use super::{Amd, Device, Discovery};
-use crate::DeviceOptions;
+use crate::platform::AmdGpu;
 
 pub const KFD_NODES: &str = "class/kfd/kfd/topology/nodes";
 
 struct Node {
     info: DeviceInfo,
     uuid: Option<String>,
-    amd: Amd,
+    amd: AmdGpu,
 }
 
 pub fn discover(options: &DeviceOptions, variable: Lookup<'_>) -> Discovery {
@@ -78,7 +80,7 @@ fn read_node(directory: &Path, options: &DeviceOptions) -> io::Result<Option<Nod
     let uuid = Some(optional("unique_id")).filter(|id| ![0, u64::MAX].contains(id));
     let render = format!("renderD{}", optional("drm_render_minor"));
     let gpu_id = fs::read_to_string(directory.join("gpu_id")).unwrap_or_default();
-    let amd = Amd {
+    let amd = AmdGpu {
         gpu_id: gpu_id.trim().parse().unwrap_or(0),
         render_node: options.dev().join("dri").join(&render),
         directory: options.sysfs().join("class/drm").join(render).join("device"),
@@ -105,6 +107,7 @@ fn numbered(directory: &Path) -> Vec<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::devices::discovery::narrow;
 
     /// A synthetic host: a processor, an integrated GPU, and two cards on nodes 2 and 10.
     fn host() -> (tempfile::TempDir, DeviceOptions) {
@@ -156,7 +159,7 @@ mod tests {
         let options = DeviceOptions { no_integrated: true, ..options };
         let found =
             discover(&options, &|name| (name == "HIP_VISIBLE_DEVICES").then(|| "0,2".into()));
-        let found = crate::devices::narrow(found, &options).unwrap();
+        let found = narrow(found, &options).unwrap();
         assert_eq!(describe(&found), ["0000:83:01.1 gfx1250:256 4096 2"]);
         let expected = [
             "0000:03:00.0 (gfx1100): hidden by HIP_VISIBLE_DEVICES",

@@ -7,12 +7,15 @@ use gfxfarm_jobs::suite::Exit;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::confinement::Cell;
-use crate::host::Station;
-use crate::internal::NO_RUNTIME;
-use crate::process::{Ending, Spec};
+use crate::host::DeviceContext;
+use crate::platform::ProgramEnd;
+use crate::process::shell_command;
+use crate::sandbox::confine;
 
-pub enum Probed {
+/// A probe's exit code for "there is no runtime to probe with" (`EX_UNAVAILABLE`).
+pub const NO_RUNTIME: u8 = 69;
+
+pub enum ProbeResult {
     /// With the probe's last words, which name the runtime.
     Passed(String),
     NoRuntime(String),
@@ -21,37 +24,40 @@ pub enum Probed {
 }
 
 /// A processor that can run the agent needs no probe, unless its owner has given one.
-pub fn is_needed(station: &Station) -> bool {
-    station.device.is_gpu() || station.host.options.probe.is_some()
+pub fn is_needed(device: &DeviceContext) -> bool {
+    device.is_gpu() || device.host().options().probe.is_some()
 }
 
 /// Uses the runtime in `build`, or else the host's.
-pub fn run(station: &Station, build: Option<&Path>, stop: &CancellationToken) -> Probed {
-    let Station { host, device, launcher, .. } = station;
-    let env = host.environment.of(device, build);
-    let spec = match &host.options.probe {
-        Some(command) => Spec::shell(command, env),
+pub fn run(device: &DeviceContext, build: Option<&Path>, stop: &CancellationToken) -> ProbeResult {
+    let (host, launcher) = (device.host(), device.launcher());
+    let env = device.variables(build);
+    let spec = match &host.options().probe {
+        Some(command) => shell_command(command, env),
         None => {
-            let backend = fmt::from_fn(|f| device.info.backend().serialize(f)).to_string();
-            launcher.internal(&["probe", "--backend", &backend, "--arch", &device.info.arch], env)
+            let backend = fmt::from_fn(|f| device.info().backend().serialize(f)).to_string();
+            launcher.internal(&["probe", "--backend", &backend, "--arch", &device.info().arch], env)
         }
     };
     // A build's runtime is as much a stranger's code as its tests are.
-    let cell = build.and_then(|build| Cell::of(station, station.work.join("probe"), Some(build)));
-    let spec = spec.within(cell);
-    let limit = host.options.probe_timeout();
+    let sandbox = build.and_then(|build| device.sandbox(device.work().join("probe"), Some(build)));
+    let spec = confine(spec, sandbox);
+    let limit = host.options().probe_timeout();
     let captured = launcher.capture(&spec, limit, stop);
     if captured.succeeded() {
-        Probed::Passed(captured.last_line().unwrap_or_default())
-    } else if captured.ending == Some(Ending::Exited(Exit::Code(NO_RUNTIME.into()))) {
-        let words = captured.last_line().unwrap_or_else(|| "the probe found no GPU runtime".into());
-        Probed::NoRuntime(words.trim_start_matches("gfxfarm: ").to_owned())
+        ProbeResult::Passed(captured.last_line().unwrap_or_default())
+    } else if captured.ending() == Some(&ProgramEnd::Exited(Exit::Code(NO_RUNTIME.into()))) {
+        let last_line =
+            captured.last_line().unwrap_or_else(|| "the probe found no GPU runtime".into());
+        ProbeResult::NoRuntime(last_line.trim_start_matches("gfxfarm: ").to_owned())
     } else {
         let why = format!("the probe {}", captured.failure(limit));
-        match captured.ending {
+        match captured.ending() {
             // A shell reports its child's signal as 128 and the signal's number.
-            Some(Ending::Exited(Exit::Signal(_) | Exit::Code(129..))) => Probed::Crashed(why),
-            _ => Probed::Failed(why),
+            Some(ProgramEnd::Exited(Exit::Signal(_) | Exit::Code(129..))) => {
+                ProbeResult::Crashed(why)
+            }
+            _ => ProbeResult::Failed(why),
         }
     }
 }

@@ -12,52 +12,82 @@ use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::delivery::{Courier, Report};
-use super::journal::{Entry, Journal, Page};
+use super::page::{Entry, Page};
+use super::privacy::Privacy;
+use super::sender::{Report, ReportSender};
+use super::writer::SpoolWriter;
 use crate::client::Client;
-use crate::disk;
-use crate::privacy::Privacy;
+use crate::platform::disk;
 
 /// How long reports may hold up a shutdown. The next start sends what is left.
-const LAST_CHANCE: Duration = Duration::from_secs(2);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Spool {
-    pub directory: PathBuf,
-    pub client: Client,
-    pub privacy: Arc<Privacy>,
-    pub runtime: Handle,
-    pub shutdown: CancellationToken,
+    directory: PathBuf,
+    client: Client,
+    privacy: Arc<Privacy>,
+    runtime: Handle,
+    shutdown: CancellationToken,
 }
 
 /// The sending of one lease's reports.
 pub struct Delivery {
-    pub lease: LeaseId,
-    pub device: String,
+    lease: LeaseId,
+    device: String,
     task: JoinHandle<()>,
 }
 
+impl Delivery {
+    pub fn lease(&self) -> &LeaseId {
+        &self.lease
+    }
+
+    pub fn device(&self) -> &str {
+        &self.device
+    }
+}
+
 impl Spool {
+    pub fn new(
+        directory: PathBuf,
+        client: Client,
+        privacy: Arc<Privacy>,
+        runtime: Handle,
+        shutdown: CancellationToken,
+    ) -> Spool {
+        Spool { directory, client, privacy, runtime, shutdown }
+    }
+
+    pub fn privacy(&self) -> &Privacy {
+        &self.privacy
+    }
+
     /// `stop` is cancelled if the controller says that the lease has gone.
     pub fn open(
         &self,
         lease: &LeaseId,
         device: &str,
         stop: CancellationToken,
-    ) -> (Journal, Delivery) {
+    ) -> (SpoolWriter, Delivery) {
         let directory = self.directory.join(disk::file_name(&lease.to_string()));
         let heading = (lease.clone(), device.to_owned());
         let (pages, delivery) = self.deliver(&directory, heading.clone(), stop);
-        (Journal::open(directory, heading, 0, pages), delivery)
+        (SpoolWriter::open(directory, heading, 0, pages), delivery)
     }
 
     /// Sends what earlier starts left, and closes the leases that they left open.
     pub fn recover(&self) -> Vec<Delivery> {
-        let journals = fs::read_dir(&self.directory).into_iter().flatten().flatten();
-        let recover = |directory: PathBuf| {
-            self.recover_one(&directory).or_else(|| disk::remove_tree(&directory).ok().and(None))
-        };
-        journals.map(|entry| entry.path()).filter_map(recover).collect()
+        let mut deliveries = Vec::new();
+        for entry in fs::read_dir(&self.directory).into_iter().flatten().flatten() {
+            match self.recover_one(&entry.path()) {
+                Some(delivery) => deliveries.push(delivery),
+                None => {
+                    let _ = disk::remove_tree(&entry.path());
+                }
+            }
+        }
+        deliveries
     }
 
     fn recover_one(&self, directory: &Path) -> Option<Delivery> {
@@ -71,21 +101,24 @@ impl Spool {
             let Some(Entry::Heading { lease, device }) = entries.first() else { return None };
             Some((
                 (lease.clone(), device.clone()),
-                Report::of(lease.clone(), number, entries).progress,
+                Report::of(lease.clone(), number, entries).into_progress(),
             ))
         })?;
         let (pages, delivery) = self.deliver(directory, heading.clone(), CancellationToken::new());
-        let unsent = (*numbers.first()?..=last.sequence).map(page);
+        let mut unsent = Vec::from_iter((*numbers.first()?..=last.sequence).map(page));
         if last.close.is_none() {
             let (closing, mut closed) = mpsc::unbounded_channel();
-            let mut journal =
-                Journal::open(directory.to_owned(), heading, last.sequence + 1, closing);
-            journal.set_in_flight(last.in_flight);
+            let mut writer =
+                SpoolWriter::open(directory.to_owned(), heading, last.sequence + 1, closing);
+            writer.set_in_flight(last.in_flight);
             let why = "the agent was killed, or its host froze or restarted";
-            journal.close(End::Lost(why.to_owned()).into(), None);
-            unsent.chain(closed.try_recv()).for_each(|page| drop(pages.send(page)));
-        } else {
-            unsent.for_each(|page| drop(pages.send(page)));
+            writer.close(End::Lost(why.to_owned()).into(), None);
+            if let Ok(closing_page) = closed.try_recv() {
+                unsent.push(closing_page);
+            }
+        }
+        for page in unsent {
+            let _ = pages.send(page);
         }
         Some(delivery)
     }
@@ -99,8 +132,8 @@ impl Spool {
         let (pages, inbox) = mpsc::unbounded_channel();
         let (client, directory) = (self.client.clone(), directory.to_owned());
         let privacy = Arc::clone(&self.privacy);
-        let courier = Courier { client, privacy, directory, lease: lease.clone(), stop };
-        (pages, Delivery { lease, device, task: self.runtime.spawn(courier.run(inbox)) })
+        let sender = ReportSender::new(client, privacy, directory, lease.clone(), stop);
+        (pages, Delivery { lease, device, task: self.runtime.spawn(sender.run(inbox)) })
     }
 
     /// Blocks until the last report has been acknowledged, and tells whether it was.
@@ -108,7 +141,7 @@ impl Spool {
         self.runtime.block_on(async {
             let given_up = async {
                 self.shutdown.cancelled().await;
-                tokio::time::sleep(LAST_CHANCE).await;
+                tokio::time::sleep(SHUTDOWN_GRACE).await;
             };
             tokio::select! {
                 _ = &mut delivery.task => true,

@@ -8,8 +8,8 @@ use std::{fmt, io};
 use gfxfarm_jobs::text::printable;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::link::Board;
+use crate::devices::{Activity, DeviceTable};
+use crate::error::Error;
 
 const LEAST_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -17,41 +17,35 @@ const LEAST_INTERVAL: Duration = Duration::from_millis(200);
 pub struct Status {
     heading: String,
     /// Why the controller was last out of reach, until it answers again.
-    trouble: Option<String>,
-    pub devices: Vec<Activity>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Activity {
-    pub device: String,
-    pub words: String,
-    pub holds_gpu: bool,
-    pub awaits_resume: bool,
+    #[serde(rename = "trouble")]
+    contact_error: Option<String>,
+    devices: Vec<Activity>,
 }
 
 /// Keeps the status up to date. Its lock, which ends with the agent, shows that the file is live.
-pub struct Notice {
+pub struct StatusWriter {
     file: PathBuf,
     heading: String,
     _lock: File,
 }
 
-impl Notice {
-    pub fn put_up(state: &Path, heading: String) -> Result<Notice, Error> {
+impl StatusWriter {
+    pub fn create(state: &Path, heading: String) -> Result<StatusWriter, Error> {
         let file = state.join("status.json");
         let _ = fs::remove_file(&file);
         let lock = File::create(file.with_extension("lock"));
         let lock = lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(Error::file(&file))?;
-        Ok(Notice { file, heading, _lock: lock })
+        Ok(StatusWriter { file, heading, _lock: lock })
     }
 
-    pub async fn follow(&self, board: &Board) {
-        let mut changes = board.subscribe();
+    pub async fn follow(&self, table: &DeviceTable) {
+        let mut changes = table.subscribe();
         loop {
-            let (heading, trouble) = (self.heading.clone(), board.trouble());
-            let is_written = self.write(&Status { heading, trouble, devices: board.activities() });
+            let (heading, contact_error) = (self.heading.clone(), table.contact_error());
+            let written =
+                self.write(&Status { heading, contact_error, devices: table.activities() });
             tokio::time::sleep(LEAST_INTERVAL).await;
-            if is_written.is_ok() {
+            if written.is_ok() {
                 let _ = changes.changed().await;
             }
         }
@@ -65,6 +59,10 @@ impl Notice {
 }
 
 impl Status {
+    pub fn devices(&self) -> &[Activity] {
+        &self.devices
+    }
+
     pub fn is_live(state: &Path) -> io::Result<bool> {
         match File::open(state.join("status.lock")).map(|lock| lock.try_lock_shared()) {
             Ok(Ok(())) => Ok(false),
@@ -83,9 +81,11 @@ impl Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.heading)?;
-        for Activity { device, words, .. } in &self.devices {
-            write!(f, "\n  {device}: {}", printable(words))?;
+        for Activity { device, description, .. } in &self.devices {
+            write!(f, "\n  {device}: {}", printable(description))?;
         }
-        self.trouble.iter().try_for_each(|why| write!(f, "\nOut of contact: {}", printable(why)))
+        self.contact_error
+            .iter()
+            .try_for_each(|why| write!(f, "\nOut of contact: {}", printable(why)))
     }
 }

@@ -1,6 +1,6 @@
 //! Cuts a stream into lines of bounded length.
 
-use super::Excerpt;
+use super::excerpt::Excerpt;
 
 /// A longer line loses its middle, since markers stand at its start or its end.
 const MAX_LINE_BYTES: usize = 1 << 20;

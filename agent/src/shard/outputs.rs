@@ -8,8 +8,7 @@ use gfxfarm_jobs::blob::Digest;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use walkdir::WalkDir;
 
-use crate::link::Journal;
-use crate::privacy::Privacy;
+use crate::link::{Privacy, SpoolWriter};
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 10_000;
@@ -19,7 +18,7 @@ pub struct Outputs {
     /// Each file with its name in the archive.
     files: Vec<(PathBuf, PathBuf)>,
     /// The files that did not fit.
-    pub left_out: Vec<PathBuf>,
+    left_out: Vec<PathBuf>,
 }
 
 impl Outputs {
@@ -54,12 +53,12 @@ impl Outputs {
         outputs
     }
 
-    pub fn attach(&self, journal: &Journal, privacy: &Privacy) -> io::Result<Option<Digest>> {
+    pub fn attach(&self, writer: &SpoolWriter, privacy: &Privacy) -> io::Result<Option<Digest>> {
         if self.files.is_empty() {
             return Ok(None);
         }
         self.files.iter().try_for_each(|(file, _)| privacy.file(file))?;
-        journal.attach(|file| archive::pack(&self.files, file).map_err(io::Error::other)).map(Some)
+        writer.attach(|file| archive::pack(&self.files, file).map_err(io::Error::other)).map(Some)
     }
 
     pub fn excess(&self) -> Option<String> {

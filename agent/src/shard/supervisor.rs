@@ -6,117 +6,95 @@ use gfxfarm_jobs::job::Timeouts;
 use gfxfarm_jobs::result::{CaseIndex, Details, Outcome};
 use humantime::format_duration;
 
-use super::incident::Incident;
+use super::attempt::AttemptResult;
+use super::leased_cases::LeasedCases;
 
 /// A case with a history is far overdue after this, plus this many times its usual duration.
 const EARLY_STOP: (Duration, u32) = (Duration::from_secs(10), 10);
 
-/// The cases of a lease, and how often each has begun and passed.
-pub struct Roster {
-    /// Ascending.
-    pub cases: Vec<CaseIndex>,
-    usual_ms: Vec<u32>,
-    repeats: u32,
-    begun: Vec<u32>,
-    passed: Vec<u32>,
-}
-
-impl Roster {
-    pub fn new(cases: Vec<CaseIndex>, usual_ms: Vec<u32>, repeats: u32) -> Roster {
-        let (begun, passed) = (vec![0; cases.len()], vec![0; cases.len()]);
-        Roster { cases, usual_ms, repeats, begun, passed }
-    }
-
-    /// The case's usual duration in milliseconds, unless it is not the lease's or runs too often.
-    fn begin(&mut self, case: CaseIndex) -> Option<u32> {
-        let position = self.cases.binary_search(&case).ok()?;
-        self.begun[position] += 1;
-        let is_expected = self.begun[position] <= self.repeats;
-        is_expected.then(|| self.usual_ms.get(position).copied().unwrap_or(0))
-    }
-}
-
 #[derive(Clone, Copy)]
-struct Flight {
+struct RunningCase {
     case: CaseIndex,
     /// `None` for a case that the program should not have run, whose troubles are the suite's.
     usual_ms: Option<u32>,
 }
 
 pub struct Supervisor<'a> {
-    roster: &'a mut Roster,
+    leased: &'a mut LeasedCases,
     timeouts: Timeouts,
-    flight: Option<Flight>,
+    running: Option<RunningCase>,
     /// When the case in flight began, or else when the last one ended or the program started.
     since: Instant,
     last_output: Instant,
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(roster: &'a mut Roster, timeouts: Timeouts, now: Instant) -> Self {
-        Supervisor { roster, timeouts, flight: None, since: now, last_output: now }
+    pub fn new(leased: &'a mut LeasedCases, timeouts: Timeouts, now: Instant) -> Self {
+        Supervisor { leased, timeouts, running: None, since: now, last_output: now }
     }
 
-    pub fn is_flying(&self, case: CaseIndex) -> bool {
-        self.flight.is_some_and(|flight| flight.case == case)
+    pub fn is_running(&self, case: CaseIndex) -> bool {
+        self.running.is_some_and(|running| running.case == case)
     }
 
     pub fn is_between_cases(&self) -> bool {
-        self.flight.is_none()
+        self.running.is_none()
     }
 
     /// The lease's case that is running now.
     pub fn in_flight(&self) -> Option<CaseIndex> {
-        self.flight.filter(|flight| flight.usual_ms.is_some()).map(|flight| flight.case)
+        self.running.filter(|running| running.usual_ms.is_some()).map(|running| running.case)
     }
 
     /// Each of a launch's programs gets the time to start.
     pub fn started(&mut self, now: Instant) {
         self.last_output = now;
-        if self.flight.is_none() {
+        if self.running.is_none() {
             self.since = now;
         }
     }
 
-    pub fn heard(&mut self, now: Instant) {
+    pub fn saw_output(&mut self, now: Instant) {
         self.last_output = now;
     }
 
     pub fn began(&mut self, case: CaseIndex, now: Instant) {
-        self.flight = Some(Flight { case, usual_ms: self.roster.begin(case) });
+        let usual_ms = self.leased.begin(case);
+        self.running = Some(RunningCase { case, usual_ms });
         self.since = now;
     }
 
     /// Ends the case in flight, or with none the stretch between cases.
-    pub fn ended(&mut self, outcome: Outcome, details: Details, now: Instant) -> Incident {
-        let incident = self.incident(outcome, details, now);
-        (self.flight, self.since) = (None, now);
-        incident
+    pub fn ended(&mut self, outcome: Outcome, details: Details, now: Instant) -> AttemptResult {
+        let attempt = self.attempt(outcome, details, now);
+        self.running = None;
+        self.since = now;
+        attempt
     }
 
     /// Counts a pass, and tells whether the case has now passed as often as the lease asks.
     pub fn count_pass(&mut self, case: CaseIndex) -> bool {
-        let Roster { cases, passed, repeats, .. } = &mut *self.roster;
-        let Ok(position) = cases.binary_search(&case) else { return false };
-        passed[position] += 1;
-        passed[position] == *repeats
+        self.leased.count_pass(case)
     }
 
     /// A failure that is the suite's whatever is in flight.
-    pub fn suite_failed(&self, outcome: Outcome, why: String, now: Instant) -> Incident {
-        Incident { case: None, ..self.incident(outcome, Details::because(why), now) }
+    pub fn suite_failed(&self, outcome: Outcome, why: String, now: Instant) -> AttemptResult {
+        AttemptResult::new(None, outcome, Details::because(why), self.since, self.seconds(now))
     }
 
-    fn incident(&self, outcome: Outcome, details: Details, now: Instant) -> Incident {
-        let seconds = now.saturating_duration_since(self.since).as_secs_f32();
-        Incident::new(self.in_flight(), outcome, details, self.since, seconds)
+    fn attempt(&self, outcome: Outcome, details: Details, now: Instant) -> AttemptResult {
+        AttemptResult::new(self.in_flight(), outcome, details, self.since, self.seconds(now))
+    }
+
+    fn seconds(&self, now: Instant) -> f32 {
+        now.saturating_duration_since(self.since).as_secs_f32()
     }
 
     /// The deadline that has passed, if one has.
-    pub fn overdue(&self, now: Instant) -> Option<Incident> {
+    pub fn overdue(&self, now: Instant) -> Option<AttemptResult> {
         let Timeouts { startup, case, silence, .. } = self.timeouts;
         let (age, quiet) = (now - self.since, now - self.last_output);
-        let usual = self.flight.map(|it| Duration::from_millis(it.usual_ms.unwrap_or(0).into()));
+        let usual = self.running.map(|it| Duration::from_millis(it.usual_ms.unwrap_or(0).into()));
         let early = |usual: Duration| EARLY_STOP.0 + usual * EARLY_STOP.1;
         let (why, stopped_early) = match (usual, silence) {
             (None, _) if age > startup => {
@@ -134,10 +112,11 @@ impl<'a> Supervisor<'a> {
             }
             _ => return None,
         };
-        Some(Incident {
-            stopped_early,
-            ..self.incident(Outcome::TimedOut, Details::because(why), now)
-        })
+        let mut attempt = self.attempt(Outcome::TimedOut, Details::because(why), now);
+        if stopped_early {
+            attempt.mark_stopped_early();
+        }
+        Some(attempt)
     }
 }
 
@@ -155,57 +134,58 @@ mod tests {
 
     #[test]
     fn start_up_time_is_not_charged_to_the_first_case_and_is_given_again_between_cases() {
-        let (mut roster, start) = (Roster::new(vec![4], vec![], 1), Instant::now());
-        let mut supervisor = Supervisor::new(&mut roster, limits(None), start);
+        let (mut leased, start) = (LeasedCases::new(vec![4], vec![], 1), Instant::now());
+        let mut supervisor = Supervisor::new(&mut leased, limits(None), start);
         assert!(supervisor.overdue(start + seconds(60)).is_none());
-        assert_eq!(supervisor.overdue(start + seconds(61)).unwrap().case, None);
+        assert_eq!(supervisor.overdue(start + seconds(61)).unwrap().case(), None);
 
         supervisor.began(4, start + seconds(50));
         assert!(supervisor.overdue(start + seconds(3650)).is_none());
         let late = supervisor.overdue(start + seconds(3651)).unwrap();
         assert_eq!(
-            (late.case, late.outcome, late.stopped_early),
+            (late.case(), late.outcome(), late.stopped_early()),
             (Some(4), Outcome::TimedOut, false)
         );
 
         let done = supervisor.ended(Outcome::Passed, Details::default(), start + seconds(150));
-        assert_eq!((done.case, done.seconds), (Some(4), 100.0));
+        assert_eq!((done.case(), done.seconds()), (Some(4), 100.0));
         assert!(supervisor.overdue(start + seconds(210)).is_none());
-        assert_eq!(supervisor.overdue(start + seconds(211)).unwrap().case, None);
+        assert_eq!(supervisor.overdue(start + seconds(211)).unwrap().case(), None);
     }
 
     #[test]
     fn a_case_that_usually_takes_a_second_is_stopped_early_though_its_limit_is_an_hour() {
-        let (mut roster, start) = (Roster::new(vec![4, 9], vec![0, 1000], 1), Instant::now());
-        let mut supervisor = Supervisor::new(&mut roster, limits(None), start);
+        let (mut leased, start) = (LeasedCases::new(vec![4, 9], vec![0, 1000], 1), Instant::now());
+        let mut supervisor = Supervisor::new(&mut leased, limits(None), start);
         supervisor.began(9, start);
         assert!(supervisor.overdue(start + seconds(20)).is_none());
-        assert!(supervisor.overdue(start + seconds(21)).unwrap().stopped_early);
+        assert!(supervisor.overdue(start + seconds(21)).unwrap().stopped_early());
         supervisor.began(4, start);
         assert!(supervisor.overdue(start + seconds(3600)).is_none());
     }
 
     #[test]
     fn output_winds_back_the_silence_clock_but_not_the_cases_own() {
-        let (mut roster, start) = (Roster::new(vec![0], vec![], 1), Instant::now());
-        let mut supervisor = Supervisor::new(&mut roster, limits(Some(seconds(5))), start);
+        let (mut leased, start) = (LeasedCases::new(vec![0], vec![], 1), Instant::now());
+        let mut supervisor = Supervisor::new(&mut leased, limits(Some(seconds(5))), start);
         assert!(supervisor.overdue(start + seconds(30)).is_none(), "start-up may be silent");
         supervisor.began(0, start);
-        supervisor.heard(start + seconds(100));
+        supervisor.saw_output(start + seconds(100));
         assert!(supervisor.overdue(start + seconds(105)).is_none());
-        let reason = |incident: Option<Incident>| incident.unwrap().details.reason.unwrap();
+        let reason =
+            |attempt: Option<AttemptResult>| attempt.unwrap().details().reason.clone().unwrap();
         assert_eq!(reason(supervisor.overdue(start + seconds(106))), "printed nothing for 5s");
-        supervisor.heard(start + seconds(3601));
+        supervisor.saw_output(start + seconds(3601));
         assert_eq!(reason(supervisor.overdue(start + seconds(3601))), "timed out after 1h");
     }
 
     #[test]
     fn a_case_that_was_not_asked_for_or_runs_again_gets_no_result_of_its_own() {
-        let (mut roster, now) = (Roster::new(vec![4], vec![], 1), Instant::now());
-        let mut supervisor = Supervisor::new(&mut roster, limits(None), now);
+        let (mut leased, now) = (LeasedCases::new(vec![4], vec![], 1), Instant::now());
+        let mut supervisor = Supervisor::new(&mut leased, limits(None), now);
         let charged = [7, 4, 4].map(|case| {
             supervisor.began(case, now);
-            supervisor.ended(Outcome::Failed, Details::default(), now).case
+            supervisor.ended(Outcome::Failed, Details::default(), now).case()
         });
         assert_eq!(charged, [None, Some(4), None]);
     }

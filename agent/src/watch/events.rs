@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use gfxfarm_jobs::fault::{Context, Fault, Signatures, is_full_reset, pci_address};
 
-use crate::process::quote;
+use crate::text::quote;
 
 /// A reset whose end was never seen counts as under way for this long.
 const RESET_TIME: Duration = Duration::from_secs(10);
 const EVIDENCE_LINES: usize = 200;
 
 #[derive(Debug)]
-pub struct Event {
+pub struct KernelEvent {
     at: Instant,
     text: String,
     address: Option<String>,
@@ -28,18 +28,22 @@ enum Reset {
     Ended,
 }
 
-impl Event {
+impl KernelEvent {
     /// Reads `/dev/kmsg` records, and keeps those that concern a GPU.
-    pub fn of_log(lines: &[String], signatures: &Signatures, context: &mut Context) -> Vec<Event> {
+    pub fn of_log(
+        lines: &[String],
+        signatures: &Signatures,
+        context: &mut Context,
+    ) -> Vec<KernelEvent> {
         let records = lines.chunk_by(|_, next| next.starts_with(' '));
-        records.filter_map(|record| Event::of_record(record, signatures, context)).collect()
+        records.filter_map(|record| KernelEvent::of_record(record, signatures, context)).collect()
     }
 
     fn of_record(
         record: &[String],
         signatures: &Signatures,
         context: &mut Context,
-    ) -> Option<Event> {
+    ) -> Option<KernelEvent> {
         let (line, keys) = record.split_first()?;
         let header = line.split_once(';').and_then(|(header, text)| {
             Some((header.split_once(',')?.0.parse::<u32>().ok()?, text))
@@ -50,8 +54,8 @@ impl Event {
             return None;
         }
         let fault = signatures.classify_next(context, text);
-        let is_gpus = ["amdgpu", "kfd", "[drm", "NVRM"].iter().any(|word| text.contains(word));
-        if fault.is_none() && !is_gpus {
+        let is_about_gpu = ["amdgpu", "kfd", "[drm", "NVRM"].iter().any(|word| text.contains(word));
+        if fault.is_none() && !is_about_gpu {
             return None;
         }
         let named = || keys.iter().find_map(|key| pci_address(key.strip_prefix(" DEVICE=+pci:")?));
@@ -60,7 +64,7 @@ impl Event {
         let reset =
             is_full_reset(text).then_some(Reset::Began).or(has_ended.then_some(Reset::Ended));
         let address = pci_address(text).or_else(named);
-        Some(Event {
+        Some(KernelEvent {
             at: Instant::now(),
             text: quote(text),
             address,
@@ -71,7 +75,7 @@ impl Event {
     }
 
     /// Reads a line of the KFD event stream of the GPU at `address`.
-    pub fn of_kfd(line: &str, address: &str) -> Option<Event> {
+    pub fn of_kfd(line: &str, address: &str) -> Option<KernelEvent> {
         let (id, details) = line.split_once(' ')?;
         let (what, fault, reset) = match id {
             "1" => ("memory fault", Fault::GpuMemoryFault, None),
@@ -81,7 +85,7 @@ impl Event {
             _ => return None,
         };
         let text = quote(&format!("kfd {address}: {what}: {details}"));
-        Some(Event {
+        Some(KernelEvent {
             at: Instant::now(),
             text,
             address: Some(address.into()),
@@ -92,29 +96,29 @@ impl Event {
     }
 
     /// Cuts the line where it would name a program, which is often a bystander.
-    pub fn private(mut self) -> Event {
+    pub fn without_program_names(mut self) -> KernelEvent {
         let marks = ["process", "pid", "comm:", "name=", "task", ": memory fault: "];
         let lower = self.text.to_ascii_lowercase();
         let ends = marks.iter().filter_map(|mark| Some(lower.find(mark)? + mark.len()));
         self.text.truncate(ends.min().unwrap_or(lower.len()));
-        Event { is_private: true, ..self }
+        KernelEvent { is_private: true, ..self }
     }
 }
 
 /// A fault and the line that shows it. The least is the one to report.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Clue {
+pub struct FaultLine {
     pub fault: Fault,
     pub line: String,
 }
 
 /// What the kernel said over some time, as it bears on one device.
 #[derive(Debug, Default)]
-pub struct Sighting {
+pub struct KernelReport {
     /// The foremost fault of this very device.
-    pub own: Option<Clue>,
+    pub own: Option<FaultLine>,
     /// The foremost fault that names no device. It may explain a failure, but never makes one.
-    pub unplaced: Option<Clue>,
+    pub unattributed: Option<FaultLine>,
     /// The line that shows another GPU being reset.
     pub neighbour_reset: Option<String>,
     /// Whether this device, or one that was not named, has been reset in whole or in part.
@@ -122,42 +126,47 @@ pub struct Sighting {
     pub lines: Vec<String>,
 }
 
-impl Sighting {
-    pub fn of(events: &[Event], since: Instant, device: &str, has_one_gpu: bool) -> Sighting {
+impl KernelReport {
+    pub fn of(
+        events: &[KernelEvent],
+        since: Instant,
+        device: &str,
+        has_one_gpu: bool,
+    ) -> KernelReport {
         // The partitions of a GPU differ only in the function, and the kernel names the first.
         let slot = |address: &str| address.split('.').next().map(str::to_owned);
-        let mut sighting = Sighting::default();
+        let mut report = KernelReport::default();
         let first = events.partition_point(|event| event.at + RESET_TIME < since);
         for event in &events[first..] {
             let is_own = event.address.as_ref().map(|address| slot(address) == slot(device));
             match event.reset.filter(|_| is_own == Some(false)) {
-                Some(Reset::Began) => sighting.neighbour_reset = Some(event.text.clone()),
-                Some(Reset::Ended) if event.at < since => sighting.neighbour_reset = None,
+                Some(Reset::Began) => report.neighbour_reset = Some(event.text.clone()),
+                Some(Reset::Ended) if event.at < since => report.neighbour_reset = None,
                 _ => {}
             }
             if event.at < since {
                 continue;
             }
             let may_be_own = is_own != Some(false);
-            sighting.was_reset |=
+            report.was_reset |=
                 may_be_own && (event.reset.is_some() || event.fault == Some(Fault::GpuReset));
             let is_related = may_be_own && event.fault.is_some_and(Fault::implicates_device);
-            if sighting.lines.len() < EVIDENCE_LINES && (is_related || !event.is_private) {
-                sighting.lines.push(event.text.clone());
+            if report.lines.len() < EVIDENCE_LINES && (is_related || !event.is_private) {
+                report.lines.push(event.text.clone());
             }
             let Some(fault) = event.fault else { continue };
-            let foremost = match is_own {
+            let worst = match is_own {
                 Some(false) => continue,
                 _ if fault.implicates_device() && (has_one_gpu || is_own.is_some()) => {
-                    &mut sighting.own
+                    &mut report.own
                 }
-                _ => &mut sighting.unplaced,
+                _ => &mut report.unattributed,
             };
-            if foremost.as_ref().is_none_or(|clue| fault < clue.fault) {
-                *foremost = Some(Clue { fault, line: event.text.clone() });
+            if worst.as_ref().is_none_or(|found| fault < found.fault) {
+                *worst = Some(FaultLine { fault, line: event.text.clone() });
             }
         }
-        sighting
+        report
     }
 }
 
@@ -167,14 +176,14 @@ mod tests {
 
     const DEVICE: &str = "0000:03:00.0";
 
-    fn events(log: &str) -> Vec<Event> {
+    fn events(log: &str) -> Vec<KernelEvent> {
         let lines: Vec<_> = log.lines().map(String::from).collect();
-        Event::of_log(&lines, &Signatures::builtin(), &mut Context::default())
+        KernelEvent::of_log(&lines, &Signatures::builtin(), &mut Context::default())
     }
 
-    fn see(log: &str, has_one_gpu: bool) -> Sighting {
+    fn see(log: &str, has_one_gpu: bool) -> KernelReport {
         let since = Instant::now();
-        Sighting::of(&events(log), since, DEVICE, has_one_gpu)
+        KernelReport::of(&events(log), since, DEVICE, has_one_gpu)
     }
 
     #[test]
@@ -182,9 +191,9 @@ mod tests {
         let log = "3,1,5,-;amdgpu 0000:03:00.0: GPU reset begin!\n\
                    3,2,6,-;amdgpu 0000:03:00.0: MES failed to respond to msg=REMOVE_QUEUE\n\
                    6,3,7,-;usb 1-1: new device\n";
-        let sighting = see(log, false);
-        assert_eq!(sighting.own.unwrap().fault, Fault::GpuHang);
-        assert_eq!((sighting.lines.len(), sighting.neighbour_reset), (2, None));
+        let report = see(log, false);
+        assert_eq!(report.own.unwrap().fault, Fault::GpuHang);
+        assert_eq!((report.lines.len(), report.neighbour_reset), (2, None));
     }
 
     #[test]
@@ -192,7 +201,7 @@ mod tests {
         let line = "3,1,5,-;amdgpu: qcm fence wait loop timeout expired\n";
         assert!(see(line, true).own.is_some());
         let among_several = see(line, false);
-        assert!(among_several.own.is_none() && among_several.unplaced.is_some());
+        assert!(among_several.own.is_none() && among_several.unattributed.is_some());
         assert!(
             see(&format!("{line} SUBSYSTEM=pci\n DEVICE=+pci:{DEVICE}\n"), false).own.is_some()
         );
@@ -226,7 +235,7 @@ mod tests {
         assert!(during.neighbour_reset.is_some() && during.own.is_none());
         let later = |log: &str| {
             let events = events(log);
-            Sighting::of(&events, Instant::now() + Duration::from_secs(1), DEVICE, false)
+            KernelReport::of(&events, Instant::now() + Duration::from_secs(1), DEVICE, false)
         };
         assert!(later(begin).neighbour_reset.is_some());
         assert!(later(&whole).neighbour_reset.is_none());
@@ -234,7 +243,7 @@ mod tests {
 
     #[test]
     fn kfd_events_tell_a_hang_from_a_plain_reset_and_routine_ones_are_dropped() {
-        let fault = |line| Event::of_kfd(line, DEVICE).and_then(|event| event.fault);
+        let fault = |line| KernelEvent::of_kfd(line, DEVICE).and_then(|event| event.fault);
         assert_eq!(fault("3 1 MES hang"), Some(Fault::GpuHang));
         assert_eq!(fault("3 1 user trigger"), Some(Fault::GpuReset));
         assert_eq!(fault("1 4d2:miopen_gtest"), Some(Fault::GpuMemoryFault));

@@ -58,7 +58,7 @@ impl Sensors {
     }
 
     /// Whether the device has any sensor that answers.
-    pub fn answer(device: &Device) -> bool {
+    pub fn are_readable(device: &Device) -> bool {
         let Some(directory) = device.amd.as_ref().map(|amd| amd.directory.clone()) else {
             return false;
         };

@@ -1,34 +1,28 @@
 //! Whether someone needs the machine: its battery, its displays and its desktop session.
 
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::{fs, io};
 
-use crate::DeviceOptions;
-use crate::devices::Device;
-use crate::process::quote;
+use super::sysfs::{entries, file_has_word};
+use crate::platform::gpu::AmdGpu;
+use crate::text::quote;
 
-pub(super) fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-pub(super) fn says(directory: &Path, file: &str, word: &str) -> bool {
-    fs::read_to_string(directory.join(file)).is_ok_and(|text| text.trim() == word)
-}
-
-pub fn is_on_battery(options: &DeviceOptions) -> bool {
+pub fn is_on_battery(sysfs: &Path) -> bool {
     // A mouse has a battery too.
-    let supplies = entries(&options.sysfs().join("class/power_supply"));
-    let supplies = Vec::from_iter(supplies.filter(|it| !says(it, "scope", "Device")));
-    supplies.iter().any(|it| says(it, "status", "Discharging"))
-        && !supplies.iter().any(|it| says(it, "type", "Mains") && says(it, "online", "1"))
+    let supplies = entries(&sysfs.join("class/power_supply"));
+    let supplies = Vec::from_iter(supplies.filter(|it| !file_has_word(it, "scope", "Device")));
+    supplies.iter().any(|it| file_has_word(it, "status", "Discharging"))
+        && !supplies
+            .iter()
+            .any(|it| file_has_word(it, "type", "Mains") && file_has_word(it, "online", "1"))
 }
 
-pub fn drives_display(options: &DeviceOptions, device: &Device) -> bool {
+pub fn drives_display(sysfs: &Path, amd: Option<&AmdGpu>) -> bool {
     // NVIDIA's driver need not show its connectors.
-    let Some(amd) = &device.amd else { return options.sysfs().join("class/graphics/fb0").exists() };
+    let Some(amd) = amd else { return sysfs.join("class/graphics/fb0").exists() };
     let mut connectors = entries(&amd.directory.join("drm")).flat_map(|card| entries(&card));
-    connectors.any(|connector| says(&connector, "status", "connected"))
+    connectors.any(|connector| file_has_word(&connector, "status", "connected"))
 }
 
 /// Asks logind, which desktops tell when they are idle or locked.

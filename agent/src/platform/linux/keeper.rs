@@ -1,6 +1,6 @@
 //! `internal keep`: the parent of one program and of every orphan that the program leaves.
 //!
-//! Standard input is a socket to the agent. A [`Spec`] comes down it, and how the program ended
+//! Standard input is a socket to the agent. A [`ProgramSpec`] comes down it, and how the program ended
 //! goes back. When the program ends, or the agent closes the socket or dies, the keeper ends
 //! whatever is left. It exits 0 only once it has no child, which proves that the tree is empty.
 
@@ -21,7 +21,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
 use super::procfs::{self, OWNER_VARIABLE};
-use crate::process::{Ending, Spec};
+use crate::platform::program::{ProgramEnd, ProgramSpec};
 
 /// Lets a `tee` finish writing after the program has gone.
 const LINGER: Duration = Duration::from_millis(100);
@@ -42,17 +42,17 @@ pub fn keep() -> io::Result<()> {
     }
     let mut line = String::new();
     BufReader::new(&control).read_line(&mut line)?;
-    let spec: Spec = serde_json::from_str(&line)?;
+    let spec: ProgramSpec = serde_json::from_str(&line)?;
     match start(&spec) {
         Ok(program) => watch(program, &control),
         Err(error) => {
-            tell(&control, &Ending::CannotStart(spec.explain(&error)));
+            report_end(&control, &ProgramEnd::CannotStart(spec.explain(&error)));
             Ok(())
         }
     }
 }
 
-fn start(spec: &Spec) -> io::Result<Pid> {
+fn start(spec: &ProgramSpec) -> io::Result<Pid> {
     let mut command = Command::new(&spec.program);
     // The keeper's own environment is the owner's mark alone.
     let env = spec.env.iter().filter(|(name, _)| *name != OWNER_VARIABLE);
@@ -83,12 +83,12 @@ fn watch(program: Pid, control: &File) -> io::Result<()> {
     let wanted = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP]);
     wanted.thread_block()?;
     let signals = SignalFd::with_flags(&wanted, SfdFlags::SFD_NONBLOCK)?;
-    let (mut end_at, mut has_warned) = (None, false);
+    let (mut end_at, mut has_sent_term) = (None, false);
     loop {
         loop {
             match reap() {
                 Ok(Some((child, exit))) if child == program => {
-                    tell(control, &Ending::Exited(exit));
+                    report_end(control, &ProgramEnd::Exited(exit));
                     end_at.get_or_insert(Instant::now() + LINGER);
                 }
                 Ok(Some(_)) => {}
@@ -99,7 +99,7 @@ fn watch(program: Pid, control: &File) -> io::Result<()> {
         }
         let overdue = end_at.and_then(|at| Instant::now().checked_duration_since(at));
         match overdue {
-            Some(_) if !std::mem::replace(&mut has_warned, true) => signal_all(Signal::SIGTERM),
+            Some(_) if !std::mem::replace(&mut has_sent_term, true) => signal_all(Signal::SIGTERM),
             Some(overdue) if overdue >= GRACE => signal_all(Signal::SIGKILL),
             _ => {}
         }
@@ -140,7 +140,7 @@ fn signal_all(signal: Signal) {
 }
 
 /// The agent may be dead, which changes nothing.
-fn tell(mut control: &File, ending: &Ending) {
+fn report_end(mut control: &File, ending: &ProgramEnd) {
     if let Ok(json) = serde_json::to_string(ending) {
         let _ = control.write_all(format!("{json}\n").as_bytes());
     }

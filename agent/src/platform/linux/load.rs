@@ -10,33 +10,38 @@ use std::{fs, thread};
 
 use nix::unistd::Pid;
 
-use super::desktop::{entries, says};
 use super::procfs;
-use crate::DeviceOptions;
-use crate::devices::Device;
-use crate::platform::LOADED_PERCENT;
+use super::sysfs::{entries, file_has_word};
+use crate::platform::gpu::{AmdGpu, LOADED_PERCENT};
 
 const SAMPLE_TIME: Duration = Duration::from_secs(1);
 
-pub struct Load {
-    device: Device,
+pub struct GpuLoad {
+    pci_address: String,
+    amd: Option<AmdGpu>,
     proc: PathBuf,
     kfd: PathBuf,
     /// Programs that had queues on the GPU while it was idle.
-    idlers: BTreeSet<i32>,
+    idle_programs: BTreeSet<i32>,
 }
 
-impl Load {
-    pub fn new(options: &DeviceOptions, device: &Device) -> Load {
-        let (proc, kfd) = (options.proc(), options.sysfs().join("class/kfd/kfd/proc"));
-        Load { device: device.clone(), proc, kfd, idlers: BTreeSet::new() }
+impl GpuLoad {
+    pub fn new(sysfs: &Path, pci_address: &str, amd: Option<&AmdGpu>) -> GpuLoad {
+        let (proc, kfd) = (sysfs.with_file_name("proc"), sysfs.join("class/kfd/kfd/proc"));
+        GpuLoad {
+            pci_address: pci_address.to_owned(),
+            amd: amd.cloned(),
+            proc,
+            kfd,
+            idle_programs: BTreeSet::new(),
+        }
     }
 
     /// Takes a second unless the GPU is idle. `is_ours` tells whether the agent has work on it.
-    pub fn is_others(&mut self, is_ours: &dyn Fn() -> bool) -> bool {
+    pub fn is_busy_with_others(&mut self, is_ours: &dyn Fn() -> bool) -> bool {
         let was_ours = is_ours();
         if self.busy_percent() < LOADED_PERCENT {
-            self.idlers = self.computing();
+            self.idle_programs = self.compute_programs();
             return false;
         }
         if self.graphics_percent() >= LOADED_PERCENT {
@@ -44,24 +49,24 @@ impl Load {
         }
         match self.busy_percent() {
             busy if busy < LOADED_PERCENT => false,
-            _ if was_ours || is_ours() => !self.computing().is_subset(&self.idlers),
-            busy => busy < 100.0 || !self.computing().is_empty(),
+            _ if was_ours || is_ours() => !self.compute_programs().is_subset(&self.idle_programs),
+            busy => busy < 100.0 || !self.compute_programs().is_empty(),
         }
     }
 
     fn busy_percent(&self) -> f64 {
-        let amd = self.device.amd.as_ref().filter(|_| !self.device.is_asleep());
+        let amd = self.amd.as_ref().filter(|amd| !amd.is_asleep());
         let text =
             amd.and_then(|it| fs::read_to_string(it.directory.join("gpu_busy_percent")).ok());
         text.and_then(|text| text.trim().parse().ok()).unwrap_or(0.0)
     }
 
     /// The other programs that have compute queues on the GPU.
-    fn computing(&self) -> BTreeSet<i32> {
-        let Some(amd) = &self.device.amd else { return BTreeSet::new() };
+    fn compute_programs(&self) -> BTreeSet<i32> {
+        let Some(amd) = &self.amd else { return BTreeSet::new() };
         let gpu = amd.gpu_id.to_string();
         let has_queue =
-            |it: &PathBuf| entries(&it.join("queues")).any(|it| says(&it, "gpuid", &gpu));
+            |it: &PathBuf| entries(&it.join("queues")).any(|it| file_has_word(&it, "gpuid", &gpu));
         let mut found = BTreeSet::from_iter(entries(&self.kfd).filter(has_queue).filter_map(pid));
         if !found.is_empty() {
             let own = procfs::descendants(Pid::this());
@@ -101,7 +106,7 @@ impl Load {
         let number = |key| value(key)?.parse::<u64>().ok();
         let engines = ["drm-engine-gfx:", "drm-engine-compute:"].into_iter().filter_map(number);
         let client = (number("drm-client-id:")?, engines.fold(0, u64::saturating_add));
-        (value("drm-pdev:")? == self.device.info.id).then_some(client)
+        (value("drm-pdev:")? == self.pci_address).then_some(client)
     }
 }
 

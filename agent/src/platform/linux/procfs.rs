@@ -61,10 +61,10 @@ pub fn libraries(process: Pid) -> Vec<PathBuf> {
 }
 
 /// Kills the processes whose owner starts with `owner`, and tells whether all have gone.
-pub fn end_leftovers(owner: &str, patience: Duration) -> bool {
+pub fn end_leftovers(owner: &str, limit: Duration) -> bool {
     let mark = format!("{OWNER_VARIABLE}={owner}");
-    let deadline = Instant::now() + patience;
-    in_time(patience + SEARCH_TIME, move || Some(kill_marked(&mark, deadline))).unwrap_or(false)
+    let deadline = Instant::now() + limit;
+    in_time(limit + SEARCH_TIME, move || Some(kill_marked(&mark, deadline))).unwrap_or(false)
 }
 
 fn kill_marked(mark: &str, deadline: Instant) -> bool {

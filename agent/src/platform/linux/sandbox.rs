@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-use crate::confinement::Cell;
-use crate::disk;
-use crate::environment::Variables;
+use crate::platform::program::{SandboxMounts, Variables};
+use crate::platform::remove::remove_tree;
 
 /// What every confined program may read. The rest of /etc can name the machine and its people.
 pub const SYSTEM_PATHS: &[&str] = &[
@@ -40,7 +39,7 @@ pub fn sandbox_obstacle() -> Option<String> {
 }
 
 /// The command that runs `helper` in the cell.
-pub fn command(cell: &Cell, helper: &Path) -> io::Result<Command> {
+pub fn command(sandbox: &SandboxMounts, helper: &Path) -> io::Result<Command> {
     let mut command = Command::new(bubblewrap().ok_or_else(|| io::Error::other("bwrap is gone"))?);
     command.args(["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]);
     command.args(["--uid", ID, "--gid", ID, "--hostname", NAME, "--chdir", "/"]);
@@ -50,26 +49,26 @@ pub fn command(cell: &Cell, helper: &Path) -> io::Result<Command> {
     };
 
     // Mount points can lie under /tmp, where an earlier program could have left links for them.
-    let [tmp, passwd] = ["tmp", "passwd"].map(|name| cell.directory.join(name));
-    disk::remove_tree(&tmp)?;
+    let [tmp, passwd] = ["tmp", "passwd"].map(|name| sandbox.directory.join(name));
+    remove_tree(&tmp)?;
     fs::create_dir_all(&tmp)?;
     mount("--bind", &tmp, Path::new("/tmp"));
     mount("--bind", &tmp, Path::new("/dev/shm"));
     fs::write(&passwd, format!("{NAME}:x:{ID}:{ID}::/tmp:/bin/sh\n"))?;
     mount("--ro-bind", &passwd, Path::new("/etc/passwd"));
 
-    let mut shown: Vec<&Path> = Vec::new();
-    for path in SYSTEM_PATHS.iter().map(Path::new).chain(cell.readable.iter().map(|it| &**it)) {
-        if !shown.iter().any(|other| path.starts_with(other)) {
+    let mut mounted: Vec<&Path> = Vec::new();
+    for path in SYSTEM_PATHS.iter().map(Path::new).chain(sandbox.readable.iter().map(|it| &**it)) {
+        if !mounted.iter().any(|other| path.starts_with(other)) {
             mount("--ro-bind-try", path, path);
-            shown.push(path);
+            mounted.push(path);
         }
     }
-    for node in &cell.device_nodes {
+    for node in &sandbox.device_nodes {
         mount("--dev-bind-try", node, node);
     }
     // Each is a mount of its own, so that a program cannot put a link in its place.
-    for directory in ["files", "scratch", "home"].map(|name| cell.directory.join(name)) {
+    for directory in ["files", "scratch", "home"].map(|name| sandbox.directory.join(name)) {
         fs::create_dir_all(&directory)?;
         mount("--bind", &directory, &directory);
     }
@@ -80,8 +79,8 @@ pub fn command(cell: &Cell, helper: &Path) -> io::Result<Command> {
 }
 
 /// Replaces those of the agent's own variables that mean nothing in the cell.
-pub fn adapt(cell: &Cell, variables: &mut Variables) {
-    let home = cell.directory.join("home");
+pub fn adapt_variables(sandbox: &SandboxMounts, variables: &mut Variables) {
+    let home = sandbox.directory.join("home");
     for (name, value) in [("HOME", &*home.to_string_lossy()), ("USER", NAME), ("TMPDIR", "/tmp")] {
         if variables.get(name) == env::var(name).ok().as_ref() {
             variables.insert(name.to_owned(), value.to_owned());

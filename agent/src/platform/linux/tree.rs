@@ -16,7 +16,8 @@ use nix::unistd::Pid;
 use super::procfs::{self, OWNER_VARIABLE};
 use super::sandbox;
 use crate::deadline::in_time;
-use crate::process::{Ending, Spec, Step, quote};
+use crate::platform::program::{ProgramEnd, ProgramEvent, ProgramSpec};
+use crate::text::quote;
 
 const PIPE_BYTES: usize = 1 << 20;
 /// After a read smaller than this, more output gets time to gather. A program that flushes each
@@ -38,16 +39,16 @@ pub struct ProcessTree {
 }
 
 impl ProcessTree {
-    pub fn spawn(helper: &Path, owner: &str, spec: &Spec) -> io::Result<ProcessTree> {
+    pub fn spawn(helper: &Path, owner: &str, spec: &ProgramSpec) -> io::Result<ProcessTree> {
         let (mut control, keepers_end) = UnixStream::pair()?;
         let (output, writer) = io::pipe()?;
         fcntl(&output, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         // The default size works too, more slowly.
         let _ = fcntl(&output, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES as i32));
         let (mut command, mut spec) = (Command::new(helper), spec.clone());
-        if let Some(cell) = &spec.cell {
-            command = sandbox::command(cell, helper)?;
-            sandbox::adapt(cell, &mut spec.env);
+        if let Some(sandbox) = &spec.sandbox {
+            command = sandbox::command(sandbox, helper)?;
+            sandbox::adapt_variables(sandbox, &mut spec.env);
         }
         let request = serde_json::to_string(&spec)? + "\n";
         let keeper = command
@@ -64,7 +65,7 @@ impl ProcessTree {
         let _ = control.write_all(request.as_bytes());
         let (owner, output, buffer) = (owner.to_owned(), Some(output), vec![0; PIPE_BYTES]);
         let tree = ProcessTree { keeper, owner, control, output, buffer, is_trickling: false };
-        if spec.cell.is_some() { tree.await_sandbox() } else { Ok(tree) }
+        if spec.sandbox.is_some() { tree.await_sandbox() } else { Ok(tree) }
     }
 
     /// A sandbox that cannot be set up is the host's failure, and must not pass for a test's.
@@ -74,41 +75,43 @@ impl ProcessTree {
             return Ok(self);
         }
         let _ = self.keeper.kill();
-        let mut words = Vec::new();
-        self.end(SANDBOX_TIME, &mut |bytes| words.extend(bytes));
-        let words = quote(&String::from_utf8_lossy(&words));
-        Err(io::Error::other(format!("the sandbox did not start: {words}")))
+        let mut output = Vec::new();
+        self.end(SANDBOX_TIME, &mut |bytes| output.extend(bytes));
+        let output = quote(&String::from_utf8_lossy(&output));
+        Err(io::Error::other(format!("the sandbox did not start: {output}")))
     }
 
     /// Waits for output or for the program's end, after which only [`end`](Self::end) is of use.
-    pub fn step(&mut self, wait: Duration) -> Step<'_> {
+    pub fn step(&mut self, wait: Duration) -> ProgramEvent<'_> {
         if self.wait(wait) {
             let mut line = String::new();
             let _ = BufReader::new(&self.control).read_line(&mut line);
-            return Step::Ended(serde_json::from_str(&line).unwrap_or(Ending::KeeperLost));
+            return ProgramEvent::Ended(
+                serde_json::from_str(&line).unwrap_or(ProgramEnd::KeeperLost),
+            );
         }
         match self.read() {
-            [] => Step::Quiet,
-            bytes => Step::Output(bytes),
+            [] => ProgramEvent::Quiet,
+            bytes => ProgramEvent::Output(bytes),
         }
     }
 
     /// Ends whatever still runs, hands over the rest of the output, and tells whether the tree is
     /// empty. It can be called again to see whether a survivor has gone.
-    pub fn end(&mut self, patience: Duration, output: &mut dyn FnMut(&[u8])) -> bool {
-        let deadline = Instant::now() + patience;
+    pub fn end(&mut self, limit: Duration, output: &mut dyn FnMut(&[u8])) -> bool {
+        let deadline = Instant::now() + limit;
         let _ = self.control.shutdown(Shutdown::Write);
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
-            let has_stirred = self.wait(left);
-            let has_left = has_stirred && !matches!(self.control.read(&mut [0; 4096]), Ok(1..));
+            let has_input = self.wait(left);
+            let has_exited = has_input && !matches!(self.control.read(&mut [0; 4096]), Ok(1..));
             // One read takes all that the pipe can hold.
             output(self.read());
-            if has_left {
-                let is_proven = self.keeper.wait().is_ok_and(|status| status.success());
-                return is_proven || procfs::end_leftovers(&self.owner, patience);
+            if has_exited {
+                let is_empty = self.keeper.wait().is_ok_and(|status| status.success());
+                return is_empty || procfs::end_leftovers(&self.owner, limit);
             }
-            if left.is_zero() && !has_stirred {
+            if left.is_zero() && !has_input {
                 return false;
             }
         }

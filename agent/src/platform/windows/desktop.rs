@@ -1,5 +1,6 @@
 //! Whether someone needs the machine: its battery, its displays and its desktop session.
 
+use std::path::Path;
 use std::{io, ptr};
 
 use windows_sys::Win32::System::Power::{GetSystemPowerStatus, SYSTEM_POWER_STATUS};
@@ -8,18 +9,17 @@ use windows_sys::Win32::System::RemoteDesktop::{
     WTSINFOEXW, WTSQuerySessionInformationW, WTSSessionInfoEx,
 };
 
-use super::check;
-use crate::DeviceOptions;
-use crate::devices::Device;
+use super::win32::check;
+use crate::platform::gpu::AmdGpu;
 
-pub fn is_on_battery(_: &DeviceOptions) -> bool {
+pub fn is_on_battery(_sysfs: &Path) -> bool {
     let mut status = SYSTEM_POWER_STATUS::default();
     // SAFETY: the pointer is valid.
     check(unsafe { GetSystemPowerStatus(&mut status) }).is_ok() && status.ACLineStatus == 0
 }
 
 /// A service sees no displays, so every card is taken to drive one.
-pub fn drives_display(_: &DeviceOptions, _: &Device) -> bool {
+pub fn drives_display(_sysfs: &Path, _: Option<&AmdGpu>) -> bool {
     true
 }
 

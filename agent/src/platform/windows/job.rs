@@ -22,7 +22,7 @@ use windows_sys::Win32::System::Threading::{
     OpenProcess, PROCESS_QUERY_INFORMATION, PROCESS_VM_READ,
 };
 
-use super::check;
+use super::win32::check;
 
 const LISTED: usize = 1024;
 

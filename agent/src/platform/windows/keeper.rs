@@ -1,6 +1,6 @@
 //! `internal keep`: starts one program, once the agent has put this process in a job.
 //!
-//! A [`Spec`] comes on standard input, which is the sign that nothing can escape the job. The
+//! A [`ProgramSpec`] comes on standard input, which is the sign that nothing can escape the job. The
 //! program's output goes to standard output, and how it ended to standard error.
 
 use std::fs::File;
@@ -13,7 +13,7 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
     SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SEM_NOOPENFILEERRORBOX, SetErrorMode,
 };
 
-use crate::process::{Ending, Spec};
+use crate::platform::program::{ProgramEnd, ProgramSpec};
 
 pub fn keep() -> io::Result<()> {
     // The program inherits this, so a crash or a missing DLL opens no dialog.
@@ -23,13 +23,13 @@ pub fn keep() -> io::Result<()> {
     };
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
-    let spec: Spec = serde_json::from_str(&line)?;
+    let spec: ProgramSpec = serde_json::from_str(&line)?;
     let ending =
-        run(&spec).map_or_else(|it| Ending::CannotStart(spec.explain(&it)), Ending::Exited);
+        run(&spec).map_or_else(|it| ProgramEnd::CannotStart(spec.explain(&it)), ProgramEnd::Exited);
     writeln!(io::stderr(), "{}", serde_json::to_string(&ending)?)
 }
 
-fn run(spec: &Spec) -> io::Result<Exit> {
+fn run(spec: &ProgramSpec) -> io::Result<Exit> {
     let mut command = Command::new(&spec.program);
     match &spec.args[..] {
         // After /S, cmd takes what stands between the outer quotes as it is.

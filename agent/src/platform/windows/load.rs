@@ -3,6 +3,7 @@
 //! They name a GPU in a way that HIP does not, so a load on any of the host's counts.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::time::Duration;
 use std::{ptr, slice, thread};
 
@@ -11,22 +12,21 @@ use windows_sys::Win32::System::Performance::{
     PdhCollectQueryData, PdhGetFormattedCounterArrayW, PdhOpenQueryW,
 };
 
-use super::{job, wide};
-use crate::DeviceOptions;
-use crate::devices::Device;
-use crate::platform::LOADED_PERCENT;
+use super::job;
+use super::win32::wide;
+use crate::platform::gpu::{AmdGpu, LOADED_PERCENT};
 
 const SAMPLE_TIME: Duration = Duration::from_secs(1);
 
-pub struct Load;
+pub struct GpuLoad;
 
-impl Load {
-    pub fn new(_: &DeviceOptions, _: &Device) -> Load {
-        Load
+impl GpuLoad {
+    pub fn new(_sysfs: &Path, _pci_address: &str, _: Option<&AmdGpu>) -> GpuLoad {
+        GpuLoad
     }
 
     /// Takes a second.
-    pub fn is_others(&mut self, _is_ours: &dyn Fn() -> bool) -> bool {
+    pub fn is_busy_with_others(&mut self, _is_ours: &dyn Fn() -> bool) -> bool {
         let mut own = job::children();
         let readings = Query::open().and_then(|query| query.sample()).unwrap_or_default();
         own.extend(job::children());

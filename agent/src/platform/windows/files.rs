@@ -1,0 +1,35 @@
+//! File operations that differ between systems.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::{io, ptr};
+
+use walkdir::WalkDir;
+use windows_sys::Win32::Storage::FileSystem::GetDiskFreeSpaceExW;
+
+use super::win32::{check, wide};
+
+pub fn free_bytes(path: &Path) -> io::Result<u64> {
+    let (path, mut free) = (wide(path), 0);
+    // SAFETY: the path ends in a null, and the other two results are optional.
+    check(unsafe {
+        GetDiskFreeSpaceExW(path.as_ptr(), &mut free, ptr::null_mut(), ptr::null_mut())
+    })?;
+    Ok(free)
+}
+
+/// Makes a tree survive a power cut. Only a file that can be written can be flushed.
+pub fn sync_tree(path: &Path) -> io::Result<()> {
+    let files = WalkDir::new(path).into_iter().flatten().filter(|it| it.file_type().is_file());
+    let mut files = files.filter_map(|it| File::options().write(true).open(it.path()).ok());
+    files.try_for_each(|file| file.sync_all())
+}
+
+/// Making a link takes a privilege.
+pub fn copy_link(link: &Path, copy: &Path) -> io::Result<()> {
+    fs::copy(link, copy).map(drop)
+}
+
+pub fn open_unblocked(path: &Path) -> io::Result<File> {
+    File::open(path)
+}

@@ -1,0 +1,32 @@
+//! Tests that the sandbox works on this host, before any work depends on it.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::policy::{SandboxPolicy, confine};
+use crate::platform::{self, ProgramEnd, SandboxMounts, Variables, disk};
+use crate::process::Launcher;
+
+const CHECK_TIME: Duration = Duration::from_secs(30);
+
+/// Starts a harmless program in the sandbox, or says why that is unsafe or fails.
+pub fn check_sandbox(
+    policy: &SandboxPolicy,
+    mounts: SandboxMounts,
+    launcher: &Launcher,
+    env: Variables,
+) -> Result<(), String> {
+    if let Some(why) = policy.exposed_secret().or_else(platform::sandbox_obstacle) {
+        return Err(why);
+    }
+    let directory = mounts.directory.clone();
+    let spec = confine(launcher.internal(&["--help"], env), Some(mounts));
+    let captured = launcher.capture(&spec, CHECK_TIME, &CancellationToken::new());
+    let _ = disk::remove_tree(&directory);
+    match captured.ending() {
+        _ if captured.succeeded() => Ok(()),
+        Some(ProgramEnd::CannotStart(why)) => Err(why.clone()),
+        _ => Err(format!("a trial {}", captured.failure(CHECK_TIME))),
+    }
+}

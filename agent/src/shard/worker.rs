@@ -1,0 +1,181 @@
+//! The thread that looks after one device: it runs leases, and checks the device between them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use gfxfarm_jobs::wire::{Condition, Lease};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use super::inputs::InputCache;
+use super::lease::{ShardContext, run_lease};
+use crate::devices::{DeviceHandle, WorkerCommand};
+use crate::health::HealthMonitor;
+use crate::host::DeviceContext;
+use crate::link::{Delivery, Spool};
+use crate::platform::{self, disk};
+
+const IDLE_TICK: Duration = Duration::from_secs(1);
+/// A lease may have needed more room than the disk will ever have, and smaller ones can still run.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+pub struct Worker {
+    device: Arc<DeviceContext>,
+    health: HealthMonitor,
+    inputs: InputCache,
+    spool: Spool,
+    handle: DeviceHandle,
+    commands: Receiver<WorkerCommand>,
+    /// The state directory, whose disk is the one that counts.
+    state: PathBuf,
+    pause: Option<DiskPause>,
+}
+
+/// A wait for room on the disk.
+struct DiskPause {
+    since: Instant,
+    free_bytes: u64,
+}
+
+impl Worker {
+    pub fn new(
+        device: Arc<DeviceContext>,
+        health: HealthMonitor,
+        inputs: InputCache,
+        spool: Spool,
+        handle: DeviceHandle,
+        commands: Receiver<WorkerCommand>,
+        state: PathBuf,
+    ) -> Worker {
+        Worker { device, health, inputs, spool, handle, commands, state, pause: None }
+    }
+
+    /// `unsent` are the reports that an earlier start left for this device.
+    pub fn run(mut self, unsent: Vec<Delivery>) {
+        // What an earlier agent left running ends at once, whether or not the controller answers.
+        self.health.end_leftovers();
+        self.clear_work();
+        for delivery in unsent {
+            let is_delivered = self.spool.wait(delivery);
+            if !is_delivered {
+                return;
+            }
+        }
+        self.health.check();
+        self.publish_condition(None);
+        loop {
+            match self.commands.recv_timeout(IDLE_TICK) {
+                Ok(WorkerCommand::Work { lease, stop }) => self.work(*lease, &stop),
+                _ if self.handle.is_shutting_down() => return,
+                Ok(WorkerCommand::Probe { ticket }) => {
+                    self.health.check();
+                    self.publish_condition(Some(ticket).filter(|_| !self.health.owes_probe()));
+                }
+                Ok(WorkerCommand::ShutDown) => return,
+                Err(_) => self.idle(),
+            }
+        }
+    }
+
+    fn work(&mut self, lease: Lease, stop: &CancellationToken) {
+        let id = self.device.id();
+        info!("{id} takes {} of the suite {}", lease.id, lease.choice.suite);
+        let (writer, delivery) = self.spool.open(&lease.id, id, stop.clone());
+        let context = ShardContext {
+            device: &self.device,
+            handle: &self.handle,
+            health: &mut self.health,
+            inputs: &mut self.inputs,
+            privacy: self.spool.privacy(),
+            stop,
+        };
+        let is_disk_full = run_lease(lease, writer, context);
+        self.handle.end_task();
+        if is_disk_full {
+            self.pause_for_disk();
+        }
+        self.clear_work();
+        let is_delivered = self.spool.wait(delivery);
+        if is_delivered {
+            self.publish_condition(None);
+            self.health.reboot_if_wanted();
+        }
+    }
+
+    fn idle(&mut self) {
+        let has_freed = self.inputs.free_memory();
+        if has_freed {
+            platform::release_memory();
+        }
+        let has_faulted = self.health.has_faulted();
+        let wants_probe = has_faulted || self.health.owes_probe() || self.health.is_probe_due();
+        if wants_probe && self.handle.blocker().is_none() {
+            self.probe_while_idle(has_faulted);
+        }
+        let was_paused = self.pause.is_some();
+        self.update_disk_pause();
+        if was_paused != self.pause.is_some() {
+            self.handle.claim(self.condition());
+        }
+    }
+
+    fn probe_while_idle(&mut self, has_faulted: bool) {
+        let is_claimed = self.handle.claim(Condition::Probing);
+        if !is_claimed {
+            return;
+        }
+        if has_faulted {
+            self.health.recover();
+        } else {
+            self.health.check();
+        }
+        self.publish_condition(None);
+        self.health.reboot_if_wanted();
+    }
+
+    fn publish_condition(&mut self, probed: Option<u64>) {
+        self.update_disk_pause();
+        self.handle.set_condition(self.condition(), probed);
+    }
+
+    fn condition(&self) -> Condition {
+        match &self.pause {
+            Some(pause) if self.health.sickness().is_none() => {
+                let (free, state) = (ByteSize(pause.free_bytes), self.state.display());
+                Condition::Paused { reason: format!("the disk is full: {free} free under {state}") }
+            }
+            _ => self.health.condition(),
+        }
+    }
+
+    fn update_disk_pause(&mut self) {
+        let free = disk::free_bytes(&self.state);
+        match &self.pause {
+            None if free < disk::LEAST_FREE_BYTES => self.pause_for_disk(),
+            Some(pause) if free >= disk::LEAST_FREE_BYTES => {
+                let has_grown = free.saturating_sub(pause.free_bytes) >= disk::LEAST_FREE_BYTES;
+                if has_grown || pause.since.elapsed() > LONGEST_PAUSE {
+                    info!("{} takes work again", self.device.id());
+                    self.pause = None;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn pause_for_disk(&mut self) {
+        let free_bytes = disk::free_bytes(&self.state);
+        warn!("{} pauses: the disk under {} is full", self.device.id(), self.state.display());
+        self.pause = Some(DiskPause { since: Instant::now(), free_bytes });
+        self.inputs.free_disk();
+    }
+
+    fn clear_work(&self) {
+        if let Err(error) = disk::remove_tree(self.device.work()) {
+            warn!("cannot remove {}: {error}", self.device.work().display());
+        }
+    }
+}

@@ -1,10 +1,10 @@
-//! Reads that a stuck driver can block for good: of its files, or of a process that is inside it.
+//! Puts a time limit on reads that a stuck GPU driver can block for ever.
 
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-/// Gives up after `limit`, and leaves the thread to its fate.
+/// Gives up after `limit`. The blocked thread cannot be cancelled, so it is left running.
 pub fn in_time<T: Send + 'static>(
     limit: Duration,
     read: impl FnOnce() -> Option<T> + Send + 'static,

@@ -60,7 +60,9 @@ fn main() -> ExitCode {
 
 #[tokio::main(flavor = "current_thread")]
 async fn doctor(options: DeviceOptions) -> Result<Diagnosis, Error> {
-    gfxfarm_agent::doctor(&options).await.inspect(|diagnosis| print!("{diagnosis}"))
+    let diagnosis = gfxfarm_agent::doctor(&options).await?;
+    print!("{diagnosis}");
+    Ok(diagnosis)
 }
 
 #[tokio::main(flavor = "current_thread")]

@@ -19,8 +19,8 @@ use super::error::FetchError;
 use crate::platform::{self, disk};
 use crate::process::TICK;
 
-/// With this many times an archive's size free, it is not read through to see whether it fits.
-/// TheRock's grow sixfold.
+/// With this many times an archive's size free, the archive is assumed to fit without being
+/// measured. TheRock's archives grow about sixfold.
 const AMPLE_GROWTH: u64 = 16;
 
 pub struct TreeCache {
@@ -28,7 +28,7 @@ pub struct TreeCache {
     capacity: u64,
 }
 
-/// An unpacked tree, which stays for as long as this does.
+/// An unpacked tree, which cannot be evicted while this value lives.
 #[derive(Clone)]
 pub struct CachedTree {
     pub digest: Digest,
@@ -43,7 +43,9 @@ impl TreeCache {
 
     /// The tree, if it is here already.
     pub fn find(&self, digest: Digest) -> Option<CachedTree> {
-        self.hold(digest).ok().filter(|_| self.touch(digest))
+        let held = self.hold(digest).ok()?;
+        let is_whole = self.touch(digest);
+        is_whole.then_some(held)
     }
 
     /// Blocks until the tree is here, leaving `spare` bytes of the disk free. If it must be
@@ -63,12 +65,16 @@ impl TreeCache {
             }
             std::thread::sleep(TICK);
         }
-        if self.touch(held.digest) {
+        let is_whole = self.touch(held.digest);
+        if is_whole {
             return Ok(held);
         }
         let mut filled = self.fill(tree, spare, stop, &archives);
-        if filled.as_ref().is_err_and(FetchError::is_disk_full) && self.evict(0) {
-            filled = self.fill(tree, spare, stop, &archives);
+        if filled.as_ref().is_err_and(FetchError::is_disk_full) {
+            let has_freed = self.evict(0);
+            if has_freed {
+                filled = self.fill(tree, spare, stop, &archives);
+            }
         }
         filled.map(|()| held)
     }
@@ -86,7 +92,10 @@ impl TreeCache {
                 break;
             }
             match self.remove_if_unused(digest) {
-                Ok(true) => (total, has_removed) = (total - size, true),
+                Ok(true) => {
+                    total -= size;
+                    has_removed = true;
+                }
                 Ok(false) => {}
                 Err(error) => warn!("cannot remove {}: {error}", self.entry(digest).display()),
             }
@@ -133,10 +142,12 @@ impl TreeCache {
             self.unpack(&archives, &entry, stop)
         });
         match filled {
-            // The next try goes on from the archives as they are.
+            // Keep the partial archives, so that the next try resumes them.
             Err(FetchError::Stopped) => {}
             Err(FetchError::Download(ref error)) if error.is_transient() => {}
-            Err(_) => drop(disk::remove_tree(&entry)),
+            Err(_) => {
+                let _ = disk::remove_tree(&entry);
+            }
             Ok(()) => {
                 for blob in &tree.archives {
                     let _ = fs::remove_file(entry.join(blob.digest.hex()));
@@ -191,7 +202,7 @@ impl TreeCache {
                 unpacked => unpacked?,
             }
         }
-        // Hosts here do freeze, and a half-written library would then be blamed on the build.
+        // Test hosts can freeze, and a half-written library would then be blamed on the build.
         platform::sync_tree(&tree)?;
         Ok(fs::write(entry.join("size"), (allowed - limits.bytes).to_string())?)
     }
@@ -219,7 +230,7 @@ impl TreeCache {
         Ok(CachedTree { digest, path: self.entry(digest).join("tree"), _in_use: Arc::new(in_use) })
     }
 
-    /// A lock's file can never safely be removed, so trees share a bounded number of them.
+    /// A lock file can never safely be removed, so trees share a bounded number of them.
     fn lock(&self, digest: Digest, purpose: &str) -> io::Result<Lock> {
         let directory = self.directory.with_added_extension("locks");
         fs::create_dir_all(&directory)?;
@@ -244,7 +255,8 @@ impl Lock {
     }
 }
 
-/// Closing would not be enough while a child that is being started still has a copy of the file.
+/// Unlocks explicitly: a child that is being forked may still hold a copy of the file, and closing
+/// ours would then not release the lock.
 impl Drop for Lock {
     fn drop(&mut self) {
         let _ = self.0.unlock();

@@ -27,14 +27,14 @@ const ANSWER_TIME: Duration = Duration::from_secs(300);
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
 /// The most that is fetched into memory.
 const MAX_SMALL_BYTES: usize = 256 << 20;
-/// How often in a row a download may be cut with nothing gained.
+/// How many times in a row a download may be cut off without gaining a byte.
 const MAX_TRIES_WITHOUT_PROGRESS: u32 = 4;
 
 /// Cheap to clone. Paths are written as in the API, `/v1/runs`.
 #[derive(Clone, Debug)]
 pub struct Client {
     http: reqwest::Client,
-    /// For blobs alone, so that a download cannot hold up a heartbeat.
+    /// Limits blobs only, so that a download cannot hold up a heartbeat.
     rate_limit: RateLimit,
     base: String,
 }
@@ -129,18 +129,18 @@ impl Client {
         blob: Blob,
         progress: impl Fn(u64) + Send + Sync + 'static,
     ) -> Result<(), Error> {
-        // An answer to HEAD has no body, so any refusal is left for PUT to put into words.
+        // An answer to HEAD has no body, so a refusal is ignored here and PUT gets its message.
         let is_worth_asking = blob.size > PIECE_BYTES as u64;
         if is_worth_asking && matches!(self.has_blob(blob.digest).await, Ok(true)) {
             progress(blob.size);
             return Ok(());
         }
         let file = File::open(path).await.map_err(Error::file(path))?;
-        let (mut sent, (moved, moves)) = (0, watch::channel(()));
+        let (mut sent, (progress_sender, progress_events)) = (0, watch::channel(()));
         let pieces = ReaderStream::with_capacity(file, PIECE_BYTES).inspect_ok(move |piece| {
             sent += piece.len() as u64;
             progress(sent);
-            moved.send_replace(());
+            progress_sender.send_replace(());
         });
         let rate_limit = self.rate_limit.clone();
         let pieces = pieces.and_then(move |piece| {
@@ -154,7 +154,7 @@ impl Client {
         let answer = self.send(request.body(reqwest::Body::wrap_stream(pieces)));
         tokio::select! {
             answer = answer => answer.map(drop),
-            cause = stall(moves, ANSWER_TIME) => Err(Error::unreachable(&self.base, &cause)),
+            cause = stall(progress_events, ANSWER_TIME) => Err(Error::unreachable(&self.base, &cause)),
         }
     }
 
@@ -167,7 +167,8 @@ impl Client {
         progress: impl Fn(u64) + Send + Sync,
     ) -> Result<(), Error> {
         let mut partial = PartialDownload::open(path).await?;
-        // What was there may be the damaged part, so a mismatch earns one fresh start.
+        // The bytes from an earlier call may be the damaged ones, so start afresh once on a
+        // mismatch.
         let mut may_restart = partial.size() > 0;
         loop {
             self.complete(digest, &mut partial, &progress).await?;

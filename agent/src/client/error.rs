@@ -21,7 +21,7 @@ pub enum Error {
     BadCa,
     #[error("cannot reach the controller at {url}: {cause}")]
     Unreachable { url: String, cause: String },
-    /// The controller's own words.
+    /// `message` is the controller's, unchanged.
     #[error("{message}")]
     Refused { status: u16, message: String },
     #[error("{url} did not answer as a gfxfarm controller of this version does: {cause}")]

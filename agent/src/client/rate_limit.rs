@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-/// A timer wakes a little late, and that time is not lost.
+/// Timers wake a little late. This much lateness is credited to the next transfer.
 const SLACK: Duration = Duration::from_millis(50);
 
 /// The default never waits.
@@ -17,7 +17,7 @@ impl RateLimit {
         RateLimit(Some(Arc::new((bytes_per_second.max(1), Mutex::new(Instant::now())))))
     }
 
-    /// Waits until these bytes, and all before them, have been paid for.
+    /// Waits until the rate allows these bytes, after all that were reserved before them.
     pub async fn wait_for(&self, bytes: usize) {
         if let Some(free_at) = self.reserve(bytes, Instant::now()) {
             sleep_until(free_at).await;

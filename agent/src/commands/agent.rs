@@ -1,4 +1,4 @@
-//! Puts an agent together, and takes it down in order.
+//! `agent`: starts a worker for each device and the poll, and shuts them down in order.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub struct Agent {
     host: Arc<Host>,
     privacy: Arc<Privacy>,
     devices: Vec<Device>,
-    /// Cancelled to have the agent finish the work in hand and then leave.
+    /// Cancelled to have the agent finish its current leases and then exit.
     drain: CancellationToken,
 }
 
@@ -95,7 +95,7 @@ impl Agent {
             runtime.clone(),
             shutdown.clone(),
         );
-        // Those of a device that has since vanished stay here, and are sent all the same.
+        // Reports of a device that no longer exists stay in this list, and are still sent.
         let mut unsent = spool.recover();
 
         let mut ready = Vec::new();
@@ -135,7 +135,7 @@ impl Agent {
             let worker = Worker::new(device, health, inputs, spool.clone(), handle, commands, root);
             ready.push((limits, worker, own));
         }
-        // None starts before all hold their known-good builds, which one might otherwise evict.
+        // Workers start only once each holds its known-good build, which another might evict.
         let mut workers = JoinSet::new();
         for (limits, worker, unsent) in ready {
             workers.spawn_blocking(|| {
@@ -177,7 +177,7 @@ impl Agent {
         }
         if !matches!(result, Err(Error::Controller(_))) {
             let left = poller.leave().await;
-            // Having no work is not a success where the controller could not be asked for any.
+            // An idle exit is a success only if the controller could be reached.
             if was_idle {
                 result = result.and(left.map_err(Error::from));
             }

@@ -1,4 +1,4 @@
-//! An agent as a process of its own, which signals drain or stop.
+//! Runs an agent as a process of its own, and turns signals into a drain or a stop.
 
 use tokio_util::sync::CancellationToken;
 use tracing::info;

@@ -1,4 +1,4 @@
-//! `doctor`: what this host offers, which detectors work, and how to mend each gap.
+//! `doctor`: what this host offers, which detectors work, and how to fix each problem.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,7 @@ struct Check {
 #[serde(rename_all = "snake_case")]
 enum Status {
     Ok,
-    /// The agent works, with less to go on.
+    /// The agent works, but detects or records less.
     Warning,
     Problem,
 }

@@ -35,7 +35,7 @@ impl Enrolment {
         }
     }
 
-    /// A temporary file is made for its owner alone, and appears whole.
+    /// Goes through a temporary file, which only its owner can read and which appears atomically.
     pub fn save(&self, state: &Path) -> Result<(), Error> {
         let file = Enrolment::file(state);
         let write = || {

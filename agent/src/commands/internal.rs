@@ -68,7 +68,7 @@ fn backend(name: &str) -> Result<Backend, value::Error> {
 
 /// Takes the words after `internal`. Call it before any thread has been started.
 pub fn internal(args: Vec<OsString>) -> ExitCode {
-    // The keeper starts once for each launch, so it is spared the parser.
+    // The keeper starts once for each launch, so it skips the cost of the parser.
     let task = if args == ["keep"] { Task::Keep } else { Task::parse_from(args) };
     let Err(error) = run(task) else { return ExitCode::SUCCESS };
     eprintln!("gfxfarm: {}", with_causes(&*error));

@@ -12,7 +12,7 @@ use crate::client::Authority;
 
 const PREFIX: &str = "gfxfarm_invitation_";
 
-/// The operator's own command line puts it together, so the controller has no say in the key.
+/// Made by the operator's command line, so that the controller cannot choose the pinned key.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Invitation {
     pub controller: String,

@@ -52,7 +52,7 @@ struct AgentFlags {
 impl Join {
     /// `subcommand` is what makes this program serve as an agent, if it needs one.
     ///
-    /// An invitation works once, so all else that can fail comes before it is spent.
+    /// An invitation works once, so every other step that can fail comes before it is used.
     pub async fn run(self, subcommand: Option<&str>) -> Result<(), Error> {
         let bad = |flag, why: &dyn ToString| Error::BadOption { flag, why: why.to_string() };
         let invitation: Invitation =
@@ -105,7 +105,7 @@ impl Join {
         let enrolment = Enrolment { controller, transport, publisher, agent, token };
         enrolment.save(state.root())?;
         say(format_args!("Joined as {}.", enrolment.agent));
-        // The service's agent will want the lock.
+        // Release the state directory's lock, which the service's agent needs.
         let directory = state.root().to_owned();
         drop(state);
         self.offer_service(&Vec::from_iter(command), &directory)
@@ -143,12 +143,12 @@ can end your desktop session and lose unsaved work.
     )
 }
 
-/// A closed pipe is no reason to stop half-way.
+/// Ignores a closed standard output, which must not stop a join half-way.
 fn say(text: impl Display) {
     let _ = writeln!(io::stdout(), "{}", printable(&text.to_string()));
 }
 
-/// No answer is a no.
+/// Anything but a yes, including the end of input, counts as no.
 fn ask(question: &str) -> bool {
     let _ = write!(io::stdout(), "{question} [y/N] ").and_then(|()| io::stdout().flush());
     let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();

@@ -105,7 +105,8 @@ impl Options {
         }
     }
 
-    /// No flag or variable can send an enrolment's token elsewhere, or unpin its key.
+    /// Applies the stored enrolment, if there is one. Flags that contradict it are refused, so that
+    /// none can send its token elsewhere or replace its pinned key.
     pub(crate) fn enrolled(mut self) -> Result<Options, Error> {
         let Some(joined) = Enrolment::load(&self.state)? else {
             let why = "name the controller, or `join` a farm first".to_owned();

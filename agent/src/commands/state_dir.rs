@@ -38,7 +38,8 @@ impl StateDir {
         self.identity
     }
 
-    /// Marks this agent's processes. The path is in it because a copied directory keeps its identity.
+    /// The tag on this agent's processes. It includes the path, because a copy of the directory has
+    /// the same identity.
     pub fn owner(&self) -> String {
         let root = self.root.canonicalize().unwrap_or_else(|_| self.root.clone());
         Digest::of(format!("{} {}", self.identity, root.display()).as_bytes()).hex()[..16].into()

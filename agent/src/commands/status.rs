@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use super::options::Options;
-use crate::devices::Activity;
+use crate::devices::DeviceActivity;
 use crate::error::Error;
 use crate::owner::{Status, pause_file, pause_files};
 
@@ -29,11 +29,11 @@ pub struct StateOption {
 }
 
 impl Control {
-    /// Waits until a running agent has obeyed, and says how things then stand.
+    /// Waits until the command has taken effect in a running agent, and gives its status.
     pub fn run(self) -> Result<String, Error> {
         let (Control::Status(option) | Control::Pause(option) | Control::Resume(option)) = &self;
         let state = &option.state;
-        // A pause in the wrong place would seem to have worked.
+        // Without this check, a pause in the wrong directory would seem to have worked.
         if !state.join("identity").try_exists().map_err(Error::file(state))? {
             let why = format!("no agent has used {}", state.display());
             return Err(Error::BadOption { flag: "--state", why });
@@ -66,7 +66,7 @@ impl Control {
         }
     }
 
-    fn has_taken_effect(&self, device: &Activity) -> bool {
+    fn has_taken_effect(&self, device: &DeviceActivity) -> bool {
         match self {
             Control::Status(_) => true,
             Control::Pause(_) => device.awaits_resume && !device.holds_gpu,

@@ -25,7 +25,7 @@ impl Device {
             compute_units: cores as u32,
             memory_bytes,
         };
-        // Any GPU of this host is another agent's.
+        // Hide all GPUs, which belong to other agents.
         let pin =
             ["ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].map(|name| (name, String::new()));
         Device { info, pin: pin.into(), amd: None }

@@ -25,17 +25,20 @@ pub fn narrow(mut discovery: Discovery, options: &DeviceOptions) -> Result<Disco
         let why = format!("there is no {name} to offer; `doctor` lists the GPUs");
         return Err(Error::BadOption { flag: "--device", why });
     }
-    discovery.devices.retain(|Device { info, .. }| {
+    let mut offered = Vec::new();
+    for device in discovery.devices {
+        let info = &device.info;
         let why = if options.no_integrated && INTEGRATED.iter().any(|it| info.arch.starts_with(it))
         {
             "integrated"
         } else if !options.only.is_empty() && !options.only.iter().any(|it| is_named(it, info)) {
             "not named by --device"
         } else {
-            return true;
+            offered.push(device);
+            continue;
         };
         discovery.left_out.push(format!("{} ({}): {why}", info.id, info.arch));
-        false
-    });
+    }
+    discovery.devices = offered;
     Ok(discovery)
 }

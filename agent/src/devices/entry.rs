@@ -12,7 +12,7 @@ use tracing::info;
 
 const REMEMBERED_LEASES: usize = 64;
 
-/// What a worker is asked to do. The board has already shown the device as doing it.
+/// What a worker is asked to do. The device's entry already shows it as doing so.
 pub enum WorkerCommand {
     Work {
         lease: Box<Lease>,
@@ -25,7 +25,7 @@ pub enum WorkerCommand {
     ShutDown,
 }
 
-/// The kinds of reason for which a device takes no work, the foremost first.
+/// Why a device takes no work. With several, the first in this order is the one shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum BlockerKind {
     Paused,
@@ -38,13 +38,13 @@ pub enum BlockerKind {
     Heat,
     Memory,
     Disk,
-    /// The only one that lets the work in hand finish.
+    /// The only one that lets the current lease finish.
     Draining,
 }
 
 /// One device's line of `status`.
 #[derive(Serialize, Deserialize)]
-pub struct Activity {
+pub struct DeviceActivity {
     pub device: String,
     #[serde(rename = "words")]
     pub description: String,
@@ -55,13 +55,13 @@ pub struct Activity {
 pub struct DeviceEntry {
     status: DeviceStatus,
     commands: mpsc::Sender<WorkerCommand>,
-    /// Stops the lease in hand.
+    /// Stops the current lease.
     stop: CancellationToken,
     recent_leases: VecDeque<LeaseId>,
     blockers: BTreeMap<BlockerKind, String>,
-    /// Cancelled while there is an objection, and at shutdown.
+    /// Cancelled when a blocker is set and at shutdown; replaced when the last blocker goes.
     cancel_token: CancellationToken,
-    /// In words, until the lease's programs have ended.
+    /// Describes the current lease, until its programs have ended.
     task: Option<String>,
 }
 
@@ -163,7 +163,7 @@ impl DeviceEntry {
         self.task.is_some() || self.status.condition == Condition::Probing
     }
 
-    pub fn activity(&self) -> Activity {
+    pub fn activity(&self) -> DeviceActivity {
         let description = match (&self.task, self.blocker(), &self.status.condition) {
             (Some(task), ..) => format!("running {task}"),
             (_, _, Condition::Probing) => "checking that it works".to_owned(),
@@ -178,7 +178,7 @@ impl DeviceEntry {
             (_, _, Condition::Sick { reason }) => format!("out of order: {reason}"),
         };
         let info = &self.status.info;
-        Activity {
+        DeviceActivity {
             device: format!("{} ({})", info.id, info.arch),
             description,
             holds_gpu: self.holds_gpu(),

@@ -83,7 +83,7 @@ pub fn of_command(shard: &Variables, command: &Command, device: &Device) -> Vari
     variables
 }
 
-/// No job can move itself to a device that it was not given.
+/// Overwrites the variables that select a GPU, so that a job cannot move to another device.
 pub fn pin(variables: &mut Variables, device: &Device) {
     variables.retain(|name, _| !PIN_VARIABLES.iter().any(|pin| pin.eq_ignore_ascii_case(name)));
     variables.extend(device.pin.iter().map(|(name, value)| ((*name).to_owned(), value.clone())));

@@ -30,7 +30,8 @@ impl DeviceHandle {
         self.change(|entry| entry.set_condition(condition, probed));
     }
 
-    /// Takes an idle device for the worker's own purposes, unless an order has got there first.
+    /// Sets the condition only if the device is idle, since an order may have just arrived. Tells
+    /// whether it did.
     pub fn claim(&self, condition: Condition) -> bool {
         self.entries.send_if_modified(|entries| {
             let entry = &mut entries[self.index];
@@ -51,7 +52,7 @@ impl DeviceHandle {
         self.read(DeviceEntry::holds_gpu)
     }
 
-    /// Raises an objection, which stops whatever runs on the device, or drops it.
+    /// Adds a blocker, which stops whatever runs on the device, or with `None` removes it.
     pub fn set_blocker(&self, kind: BlockerKind, why: Option<String>) {
         if self.read(|entry| entry.blocker_of(kind) == why.as_ref()) {
             return;

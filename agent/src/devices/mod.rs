@@ -14,7 +14,7 @@ mod visible;
 
 pub use self::device::Device;
 pub use self::discovery::Discovery;
-pub use self::entry::{Activity, BlockerKind, WorkerCommand};
+pub use self::entry::{BlockerKind, DeviceActivity, WorkerCommand};
 pub use self::environment::{Environment, TOKEN_VARIABLE};
 pub use self::handle::DeviceHandle;
 pub use self::kfd::KFD_NODES;

@@ -7,8 +7,8 @@ use super::options::DeviceOptions;
 use crate::error::Error;
 use crate::platform::{LIBRARY_DIRECTORIES, ROCM_VARIABLES};
 
-/// A distribution's ROCm is spread over this. Its compiler finds the parts by itself, and fails if
-/// `ROCM_PATH` is set, even to this.
+/// Where a distribution's packages install ROCm. Their compiler finds its parts by itself, and
+/// fails if `ROCM_PATH` is set, even to this.
 const SYSTEM_PREFIX: &str = "/usr";
 
 /// The folder that `--rocm` names, or else the first of the usual ones that holds HIP.

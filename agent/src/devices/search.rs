@@ -33,7 +33,7 @@ pub fn discover(options: &DeviceOptions) -> Result<Discovery, Error> {
     narrow(discovery, options)
 }
 
-/// In a child process with a deadline, since a sick driver makes this hang.
+/// Asks a runtime for its GPUs, in a child process with a deadline, since a sick driver can hang.
 fn ask_runtime(
     backend: Backend,
     options: &DeviceOptions,
@@ -59,7 +59,7 @@ fn ask_runtime(
         discovery.left_out.push(format!("{vendor} GPUs: the search {}", captured.failure(limit)));
         return Ok(());
     };
-    // HIP is shown every GPU, since a pin is a position among all of them.
+    // HIP was asked with no GPU hidden, since a pin is a position among all of them.
     let visible = visible::positions(&vec![None; found.len()], &|name| env::var(name).ok());
     for (position, (info, pin)) in found.into_iter().enumerate() {
         if backend == Backend::Cuda || visible.contains(&position) {

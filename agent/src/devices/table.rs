@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::entry::{Activity, DeviceEntry, WorkerCommand};
+use super::entry::{DeviceActivity, DeviceEntry, WorkerCommand};
 use super::handle::DeviceHandle;
 
 #[derive(Clone)]
@@ -49,7 +49,7 @@ impl DeviceTable {
         self.entries.borrow().iter().map(DeviceEntry::status).collect()
     }
 
-    pub fn activities(&self) -> Vec<Activity> {
+    pub fn activities(&self) -> Vec<DeviceActivity> {
         self.entries.borrow().iter().map(DeviceEntry::activity).collect()
     }
 
@@ -74,7 +74,8 @@ impl DeviceTable {
         });
     }
 
-    /// Once `drain` is cancelled, takes no more work and waits for the last report of what is in hand.
+    /// Once `drain` is cancelled, takes no more work and waits for the current leases' last
+    /// reports.
     pub async fn drained(&self, drain: &CancellationToken) {
         drain.cancelled().await;
         self.entries.send_modify(|entries| {

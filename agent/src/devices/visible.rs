@@ -1,4 +1,5 @@
-//! Which AMD GPUs the inherited `ROCR_VISIBLE_DEVICES` and its kin leave to this agent.
+//! Works out which AMD GPUs the inherited `ROCR_VISIBLE_DEVICES` and similar variables leave
+//! visible.
 
 /// ROCr applies the first. HIP then applies the first of the others that is set, to what is left.
 pub const PIN_VARIABLES: [&str; 4] =

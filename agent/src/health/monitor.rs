@@ -1,4 +1,4 @@
-//! Whether a device works, and the ladder that is climbed when it may not.
+//! Tracks whether a device works, and recovers it in steps: cool down, probe, reset, reboot.
 
 use std::sync::Arc;
 use std::thread;
@@ -18,7 +18,7 @@ use crate::process::{TICK, shell_command};
 
 /// For the owner's reset and reboot commands.
 const COMMAND_TIME: Duration = Duration::from_secs(120);
-/// How often a probe is repeated because another GPU's reset may have spoilt it.
+/// How many times a failed probe is repeated because another GPU's reset overlapped it.
 const MAX_PROBE_REPEATS: usize = 3;
 const REMEMBERED_REJECTIONS: usize = 32;
 const SURVIVOR: &str = "a process would not die when it was killed, which points to a stuck driver";
@@ -33,7 +33,7 @@ enum HealthState {
 pub struct HealthMonitor {
     device: Arc<DeviceContext>,
     handle: DeviceHandle,
-    /// A probe was cut short or put off, because the device had to stand aside.
+    /// A probe was cut short or put off, because the device was blocked.
     owes_probe: bool,
     state: HealthState,
     /// Kernel messages from before this have been dealt with.
@@ -92,7 +92,7 @@ impl HealthMonitor {
         if let HealthState::Sick(reason) = &self.state { Some(reason) } else { None }
     }
 
-    /// Whether the kernel has reported a fault that no case has been charged with.
+    /// Whether the kernel has reported a fault on this device since its last probe.
     pub fn has_faulted(&self) -> bool {
         self.sickness().is_none()
             && self.device.kernel_report(self.faults_handled_until).own.is_some()
@@ -133,18 +133,20 @@ impl HealthMonitor {
         has_failed
     }
 
-    /// The whole ladder, after a fault. Tells whether the first probe failed.
+    /// After a fault: cools down, probes, and resets if needed. Tells whether the first probe
+    /// failed.
     pub fn recover(&mut self) -> bool {
         if probe::is_needed(&self.device) {
             self.cool_down();
         }
         let has_failed = self.check();
-        // Only a new fault earns a reboot, so a device that comes up dead cannot cause a loop.
+        // Only a new fault leads to a reboot, so a device that boots dead cannot cause a reboot
+        // loop.
         self.wants_reboot = self.sickness().is_some();
         has_failed
     }
 
-    /// The ladder's last rung, which waits until the controller has heard what happened.
+    /// The last step of recovery. Call it only after the controller has the lease's last report.
     pub fn reboot_if_wanted(&mut self) {
         if !self.wants_reboot {
             return;
@@ -157,7 +159,8 @@ impl HealthMonitor {
         }
     }
 
-    /// Lets an unproven device prove itself with a build. Says why the device can do no work.
+    /// Says why the device cannot run a lease with this build, if it cannot. An unproven device is
+    /// first probed with the build's runtime.
     pub fn check_can_run(
         &mut self,
         build: Option<&CachedTree>,
@@ -192,7 +195,7 @@ impl HealthMonitor {
         }
     }
 
-    /// Work that would run on a broken ROCm of the host's would have its build blamed for that.
+    /// Refuses work that would use the host's broken ROCm, since the build would get the blame.
     fn check_runtime(&self, build: Option<&CachedTree>) -> Result<(), String> {
         match &self.host_failure {
             Some(why) if !build.is_some_and(|build| rocm::has_hip(&build.path)) => {
@@ -217,7 +220,7 @@ impl HealthMonitor {
         if !probe::is_needed(&self.device) {
             return HealthState::Works;
         }
-        // A runtime that has crashed on the card is not let loose on it again once a build works.
+        // Once a build works, a host runtime that failed on this card is not tried again.
         let mut state = match (&self.host_failure, self.known_good.build()) {
             (Some(why), Some(_)) => HealthState::Unproven(why.clone()),
             _ => self.diagnose_with_host(cancel_token),
@@ -237,7 +240,7 @@ impl HealthMonitor {
 
     fn diagnose_with_host(&mut self, cancel_token: &CancellationToken) -> HealthState {
         let host = self.device.host();
-        // The owner's probe speaks of the device itself, where there is no host ROCm to suspect.
+        // With no host ROCm to suspect, a failure of the owner's probe is the device's.
         let trusts_owner_probe =
             host.options().probe.is_some() && host.environment().rocm().is_none();
         self.host_failure = None;
@@ -266,7 +269,7 @@ impl HealthMonitor {
         let mut repeats = 0;
         loop {
             let began = Instant::now();
-            let result = probe::run(&self.device, build.map(|held| &*held.path), stop);
+            let result = probe::run(&self.device, build.map(|cached| &*cached.path), stop);
             let overlapped_reset =
                 matches!(result, ProbeResult::Failed(_) | ProbeResult::Crashed(_))
                     && self.device.kernel_report(began).neighbour_reset.is_some();
@@ -286,14 +289,14 @@ impl HealthMonitor {
             HealthState::Unproven(why) => info!("{id} waits for a build to probe with: {why}"),
             HealthState::Sick(why) => warn!("{id} is out of order: {why}"),
         }
-        // Whatever the kernel has said so far, the probe has had the last word.
+        // The probe's result supersedes every kernel message so far.
         self.device.catch_up_with_kernel();
         self.state = state;
         self.faults_handled_until = Instant::now();
         self.last_probe = Instant::now();
     }
 
-    /// The kill itself may be what brings on the driver's messages and its reset.
+    /// Waits before a probe, because killing a program can itself set off a fault and a reset.
     fn cool_down(&self) {
         let ends = self.device.host().schedule_cool_down();
         while Instant::now() < ends && !self.handle.is_shutting_down() {

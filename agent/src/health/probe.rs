@@ -16,7 +16,7 @@ use crate::sandbox::confine;
 pub const NO_RUNTIME: u8 = 69;
 
 pub enum ProbeResult {
-    /// With the probe's last words, which name the runtime.
+    /// With the probe's last line of output, which names the runtime.
     Passed(String),
     NoRuntime(String),
     Failed(String),
@@ -39,7 +39,7 @@ pub fn run(device: &DeviceContext, build: Option<&Path>, stop: &CancellationToke
             launcher.internal(&["probe", "--backend", &backend, "--arch", &device.info().arch], env)
         }
     };
-    // A build's runtime is as much a stranger's code as its tests are.
+    // A build's runtime is untrusted code, like its tests, so it is confined too.
     let sandbox = build.and_then(|build| device.sandbox(device.work().join("probe"), Some(build)));
     let spec = confine(spec, sandbox);
     let limit = host.options().probe_timeout();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-/// Waits that double up to five seconds, and are spread so that a fleet does not return as one.
+/// Waits double up to five seconds, with jitter so that a fleet does not reconnect all at once.
 #[derive(Default)]
 pub struct Backoff {
     waits: u32,

@@ -1,4 +1,4 @@
-//! The link to the controller: a long poll that brings orders, and a spool of reports for each lease.
+//! The link to the controller: a long poll that brings orders, and a spool that sends reports.
 
 mod backoff;
 mod page;

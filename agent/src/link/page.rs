@@ -1,4 +1,4 @@
-//! The spool's format on disk: a directory for each lease, of numbered pages with a JSON entry a line.
+//! The spool's format: a directory for each lease, of numbered pages with one JSON entry a line.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ pub enum Entry {
 #[derive(Debug, Default)]
 pub struct Page {
     pub number: u32,
-    /// The end of the page, where the disk would not take it.
+    /// The end of the page that is not on disk, because a write failed.
     pub unsaved: Vec<u8>,
 }
 

@@ -15,7 +15,7 @@ use crate::devices::DeviceTable;
 const POLL_PATH: &str = "/v1/agent/poll";
 /// Keeps a controller that answers at once, and changes nothing, from being polled in a spin.
 const LEAST_POLL_TIME: Duration = Duration::from_millis(100);
-/// A poll that a proxy has swallowed looks the same as one that the controller holds.
+/// A poll is repeated after this long, since one that a proxy dropped never gets an answer.
 const LONGEST_POLL_TIME: Duration = Duration::from_secs(30);
 const LEAVE_TIME: Duration = Duration::from_secs(1);
 
@@ -54,9 +54,9 @@ impl Poller {
                     }
                     backoff = Backoff::default();
                     has_connected = true;
-                    orders
-                        .into_iter()
-                        .for_each(|(device, order)| self.table.apply_order(&device, order));
+                    for (device, order) in orders {
+                        self.table.apply_order(&device, order);
+                    }
                     tokio::select! {
                         () = sleep_until(earliest_repeat) => {}
                         _ = changes.changed() => {}
@@ -65,7 +65,8 @@ impl Poller {
                 Err(error) if matches!(error.status(), Some(401 | 403 | 409 | 426)) => {
                     return error;
                 }
-                // Later on, an odd answer is more likely a proxy's than a wrong URL's.
+                // Before the first contact, an odd answer means a wrong URL. Later it is likely a
+                // proxy's.
                 Err(error) if !error.is_transient() && !has_connected => return error,
                 Err(error) => {
                     if !backoff.has_waited() {
@@ -78,7 +79,7 @@ impl Poller {
         }
     }
 
-    /// Spares the controller the wait for this agent to time out.
+    /// Tells the controller that this agent is leaving, so that it need not wait for a timeout.
     pub async fn leave(mut self) -> Result<(), client::Error> {
         self.refresh();
         self.poll.leaving = true;
@@ -89,6 +90,8 @@ impl Poller {
     fn refresh(&mut self) {
         self.poll.turn += 1;
         self.poll.devices = self.table.statuses();
-        self.poll.devices.iter_mut().for_each(|it| self.privacy.condition(&mut it.condition));
+        for device in &mut self.poll.devices {
+            self.privacy.condition(&mut device.condition);
+        }
     }
 }

@@ -13,7 +13,7 @@ const ANY_PROFILE: &str = r"[a-z]:[/\\]+Users[/\\]+[^/\\\r\n;]+";
 /// The default changes nothing.
 #[derive(Debug, Default)]
 pub struct Privacy {
-    /// Each with what stands in for it. A path goes before the names that it holds.
+    /// Each pattern with its replacement. Paths are replaced first, since they contain the names.
     paths: Vec<(Regex, &'static str)>,
     names: Vec<(Regex, &'static str)>,
 }
@@ -91,8 +91,10 @@ impl Privacy {
     pub fn evidence(&self, evidence: &mut Evidence) {
         let Evidence { output, kernel_log, versions, core_dump, samples: _ } = evidence;
         self.texts(kernel_log.iter_mut().chain(versions.values_mut()).chain([output]));
-        // It can hold whatever any program had on the GPU.
-        core_dump.take_if(|_| self.is_on());
+        // A core dump can hold any program's GPU memory.
+        if self.is_on() {
+            *core_dump = None;
+        }
     }
 
     pub fn close(&self, close: &mut Close) {
@@ -119,8 +121,8 @@ impl Privacy {
         }
     }
 
-    /// Blots out paths in a test's file. Its length stays, since it may be binary. Bare names stay
-    /// too: they could as well be data, and a confined test does not know them.
+    /// Overwrites private paths in a test's file, keeping its length since it may be binary. User
+    /// and host names are left: they could be data, and a confined test does not know them.
     pub fn file(&self, path: &Path) -> io::Result<()> {
         for (pattern, _) in &self.paths {
             let bytes = fs::read(path)?;

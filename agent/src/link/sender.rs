@@ -1,4 +1,4 @@
-//! Turns a journal's pages into reports, and sends them in order until each is acknowledged.
+//! Turns a lease's spooled pages into reports, and sends them in order until each is acknowledged.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ use super::privacy::Privacy;
 use crate::client::{Client, Error};
 use crate::platform::disk;
 
-/// About ten seconds.
+/// How many times a 403 is retried, which takes about ten seconds. See [`is_early`].
 const EARLY_WAITS: u32 = 8;
 
 /// One page, read back.
@@ -138,7 +138,7 @@ impl ReportSender {
         }
     }
 
-    /// A blob that cannot be sent costs the report that reference, and never its results.
+    /// If a blob is refused for good, the report is still sent, without the reference to it.
     async fn send(&self, report: &mut Report) -> Result<Receipt, Error> {
         for (_, evidence) in &mut report.evidence {
             evidence.core_dump = self.upload(evidence.core_dump).await?;
@@ -181,7 +181,7 @@ impl ReportSender {
     }
 }
 
-/// A refused token may yet be replaced, and the reports are then still wanted.
+/// Whether retrying is pointless. A 401 is retried, since the token may yet be replaced.
 fn is_final(error: &Error) -> bool {
     matches!(error, Error::File { .. })
         || matches!(error.status(), Some(status @ 400..500) if ![401, 408, 429].contains(&status))

@@ -1,4 +1,5 @@
-//! The directory of journals: starts new ones, and finishes those of an agent that died.
+//! The directory of unsent reports: opens a spool for each lease, and recovers those of a dead
+//! agent.
 
 use std::fs;
 use std::path::{Path, PathBuf};

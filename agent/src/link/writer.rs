@@ -1,8 +1,7 @@
-//! Writes down what happens on a lease, as it happens.
+//! Writes a lease's results to the spool as they happen.
 //!
-//! A journal is a directory of numbered pages, one JSON entry a line. Each finished page becomes
-//! one report. The open page always names the case in flight, so a restarted agent finds there
-//! both the results that it had not sent and what was running when it died.
+//! Each finished page becomes one report. The open page always names the case in flight, so a
+//! restarted agent finds both the results that it had not sent and what was running when it died.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -93,8 +92,8 @@ impl SpoolWriter {
         self.has_failed_case
     }
 
-    /// Puts what has been recorded beyond the reach of the agent's death. One `write` at most, so
-    /// it can follow every batch of output.
+    /// Writes what has been recorded, so that it survives the agent's death. It costs one `write`
+    /// at most, so it can follow every batch of output.
     pub fn save(&mut self) {
         self.write();
         let allowed = (self.began.elapsed() / 4).clamp(PAGE_TIME.0, PAGE_TIME.1);
@@ -110,7 +109,7 @@ impl SpoolWriter {
         }
     }
 
-    /// Why the journal is no longer all on disk. Its reports still go out, from memory.
+    /// The error that kept some entries off the disk. Their reports still go out, from memory.
     pub fn failure(&self) -> Option<&io::Error> {
         self.failure.as_ref()
     }
@@ -132,7 +131,7 @@ impl SpoolWriter {
         self.attach(|file| file.write_all(bytes))
     }
 
-    /// The evidence is that of a failure of the suite.
+    /// Writes the last page. `evidence` belongs to a failure of the suite, if `close` reports one.
     pub fn close(mut self, close: Close, evidence: Option<Evidence>) {
         self.write();
         self.append_with(evidence, &Entry::Close(Box::new(close)));
@@ -143,7 +142,8 @@ impl SpoolWriter {
     fn next_page(&mut self) {
         self.write();
         let page = std::mem::take(&mut self.page);
-        // The next page exists before this one can be sent and deleted, so the count is never lost.
+        // Create the next page before this one can be sent and deleted, so that a restarted agent
+        // always finds the sequence number.
         self.begin_page(page.number + 1);
         let _ = self.finished.send(page);
     }

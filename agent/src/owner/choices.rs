@@ -60,7 +60,7 @@ impl Choices {
         self.quiet_time.unwrap_or(Duration::from_secs(60))
     }
 
-    /// A choice that could not be kept is refused, and never passed over.
+    /// Refuses a limit that the agent could not enforce, rather than ignoring it.
     pub(crate) fn check(&self, options: &DeviceOptions, devices: &[Device]) -> Result<(), Error> {
         let refuse = |flag, why: &str| Err(Error::BadOption { flag, why: why.to_owned() });
         if self.volunteer && (options.reset_command.is_some() || options.reboot_command.is_some()) {

@@ -1,6 +1,6 @@
-//! Looks after the owner's interests on one device, by raising and dropping objections to work.
+//! Enforces the owner's limits on one device, by setting and clearing its blockers.
 //!
-//! It has two threads. A sensor can block for good, and must not take `pause` with it.
+//! Slow checks have a thread of their own, so that a stuck sensor cannot delay `pause`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -45,7 +45,7 @@ impl OwnerLimits {
         OwnerLimits { device, choices, handle, cache, state }
     }
 
-    /// Returns after the first look, so that nothing touches the device before that.
+    /// Returns after the first round of checks, so that no work starts before the limits apply.
     pub fn start(self) {
         let mut since = Instant::now();
         self.run_quick_checks(&mut since);
@@ -99,12 +99,12 @@ impl OwnerLimits {
     }
 }
 
-/// The looks that take time.
+/// The checks that take time or can block.
 struct SlowChecks {
     limits: OwnerLimits,
     load: GpuLoad,
     is_sandbox_working: bool,
-    /// When each passing trouble was last seen.
+    /// When each limit with a quiet time was last exceeded.
     last_seen: BTreeMap<BlockerKind, Instant>,
 }
 
@@ -131,11 +131,11 @@ impl SlowChecks {
     fn check(&mut self) {
         let OwnerLimits { device, choices, handle, .. } = &self.limits;
         if !self.is_sandbox_working {
-            let obstacle = device.check_sandbox().err();
-            self.is_sandbox_working = obstacle.is_none();
+            let problem = device.check_sandbox().err();
+            self.is_sandbox_working = problem.is_none();
             let advise =
                 |why| format!("tests cannot be confined: {why}; mend that, or pass --unconfined");
-            handle.set_blocker(BlockerKind::Unconfined, obstacle.map(advise));
+            handle.set_blocker(BlockerKind::Unconfined, problem.map(advise));
         }
         if choices.volunteer {
             let is_on_battery = platform::is_on_battery(&device.host().options().sysfs());
@@ -148,7 +148,8 @@ impl SlowChecks {
         self.check_with_quiet_time(BlockerKind::Disk, Self::disk);
     }
 
-    /// For troubles that standing aside ends, and that would come straight back.
+    /// Keeps a blocker for the quiet time before checking again. Stopping work cures these
+    /// problems, so without the wait the device would flap between working and paused.
     fn check_with_quiet_time(&mut self, kind: BlockerKind, check: fn(&mut Self) -> Option<String>) {
         let quiet_time = self.limits.choices.quiet_time();
         if self.last_seen.get(&kind).is_none_or(|last_seen| last_seen.elapsed() >= quiet_time) {
@@ -164,7 +165,7 @@ impl SlowChecks {
         let OwnerLimits { device, choices, handle, .. } = &self.limits;
         let (sysfs, hardware) = (device.host().options().sysfs(), device.hardware());
         let may_drive = hardware.is_gpu() && !choices.headless.contains(&hardware.info.id);
-        // A sleeping monitor can look unplugged, so a card that has driven one is taken to still.
+        // A sleeping monitor can look unplugged, so a card that has driven one keeps that mark.
         if may_drive
             && !handle.drives_display()
             && platform::drives_display(&sysfs, hardware.amd.as_ref())

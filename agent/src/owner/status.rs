@@ -8,7 +8,7 @@ use std::{fmt, io};
 use gfxfarm_jobs::text::printable;
 use serde::{Deserialize, Serialize};
 
-use crate::devices::{Activity, DeviceTable};
+use crate::devices::{DeviceActivity, DeviceTable};
 use crate::error::Error;
 
 const LEAST_INTERVAL: Duration = Duration::from_millis(200);
@@ -19,7 +19,7 @@ pub struct Status {
     /// Why the controller was last out of reach, until it answers again.
     #[serde(rename = "trouble")]
     contact_error: Option<String>,
-    devices: Vec<Activity>,
+    devices: Vec<DeviceActivity>,
 }
 
 /// Keeps the status up to date. Its lock, which ends with the agent, shows that the file is live.
@@ -59,7 +59,7 @@ impl StatusWriter {
 }
 
 impl Status {
-    pub fn devices(&self) -> &[Activity] {
+    pub fn devices(&self) -> &[DeviceActivity] {
         &self.devices
     }
 
@@ -81,7 +81,7 @@ impl Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.heading)?;
-        for Activity { device, description, .. } in &self.devices {
+        for DeviceActivity { device, description, .. } in &self.devices {
             write!(f, "\n  {device}: {}", printable(description))?;
         }
         self.contact_error

@@ -1,4 +1,4 @@
-//! Directory chores, and telling when the disk is full.
+//! Copies, measures and removes directories, and tells when the disk is full.
 
 use std::path::Path;
 use std::{fs, io};
@@ -14,7 +14,7 @@ use super::windows::files;
 /// With less room than this, a test's failure says nothing about the test.
 pub const LEAST_FREE_BYTES: u64 = 1 << 20;
 
-/// A file system that does not say is taken to have room.
+/// A file system that does not report its free space is assumed to have room.
 pub fn free_bytes(path: &Path) -> u64 {
     files::free_bytes(path).unwrap_or(u64::MAX)
 }

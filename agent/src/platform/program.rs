@@ -31,7 +31,7 @@ pub struct ProgramSpec {
 }
 
 impl ProgramSpec {
-    /// The system says "not found" of three different things.
+    /// Explains a failed start. "Not found" can mean the program, its interpreter or its directory.
     pub fn explain(&self, error: &io::Error) -> String {
         let program = self.program.display();
         match &self.cwd {
@@ -70,7 +70,7 @@ impl fmt::Display for ProgramEnd {
     }
 }
 
-/// One program's surroundings, beyond the system's own programs and libraries.
+/// What a confined program sees, beyond the system's own programs and libraries.
 #[derive(Clone, Debug)]
 pub struct SandboxMounts {
     /// Its `files`, `scratch`, `home` and `tmp` can be written.

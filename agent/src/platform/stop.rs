@@ -2,7 +2,7 @@
 
 /// How the system asks an agent to end.
 pub enum StopRequest {
-    /// Finish the work in hand, and take no more.
+    /// Finish the current leases, and take no more.
     Drain,
     Stop,
 }

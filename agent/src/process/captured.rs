@@ -34,7 +34,7 @@ impl Captured {
         self.output.lines().rfind(|line| !line.trim().is_empty()).map(quote)
     }
 
-    /// Continues a sentence that has named the program.
+    /// How the program failed, as the rest of a sentence such as "the probe ...".
     pub fn failure(&self, limit: Duration) -> String {
         let how = match &self.ending {
             None => format!("did not end within {}", humantime::format_duration(limit)),

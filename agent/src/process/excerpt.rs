@@ -16,7 +16,9 @@ impl Excerpt {
     pub fn push(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
         if self.bytes.len() > self.head + 2 * self.tail {
-            self.dropped += self.bytes.drain(self.head..self.bytes.len() - self.tail).len() as u64;
+            let middle = self.head..self.bytes.len() - self.tail;
+            self.dropped += middle.len() as u64;
+            self.bytes.drain(middle);
         }
     }
 

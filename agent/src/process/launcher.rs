@@ -11,12 +11,12 @@ use super::captured::Captured;
 use super::excerpt::Excerpt;
 use crate::platform::{self, ProcessTree, ProgramEnd, ProgramEvent, ProgramSpec, Variables};
 
-/// The longest that a wait on a child goes without a look at clocks and orders.
+/// The longest wait on a child before deadlines and stop requests are checked again.
 pub const TICK: Duration = Duration::from_millis(50);
 /// How long killed processes get to disappear. Freeing a GPU's memory can take seconds.
 pub const KILL_TIME: Duration = Duration::from_secs(10);
 
-/// Starts one device's processes, and remembers those that would not die.
+/// Starts one device's processes, and remembers those that survived being killed.
 pub struct Launcher {
     helper: PathBuf,
     owner: String,

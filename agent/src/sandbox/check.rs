@@ -17,7 +17,7 @@ pub fn check_sandbox(
     launcher: &Launcher,
     env: Variables,
 ) -> Result<(), String> {
-    if let Some(why) = policy.exposed_secret().or_else(platform::sandbox_obstacle) {
+    if let Some(why) = policy.exposed_secret().or_else(platform::sandbox_problem) {
         return Err(why);
     }
     let directory = mounts.directory.clone();

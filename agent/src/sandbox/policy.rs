@@ -75,7 +75,7 @@ impl SandboxPolicy {
     }
 }
 
-/// Whether a program in the cell could read what is at `path`, wherever its links lead.
+/// Whether a program in the sandbox could read what is at `path`, wherever its links lead.
 pub fn is_readable(mounts: &SandboxMounts, path: &Path) -> bool {
     let Ok(path) = path.canonicalize() else { return true };
     let system = platform::SYSTEM_PATHS.iter().map(PathBuf::from);
@@ -85,7 +85,7 @@ pub fn is_readable(mounts: &SandboxMounts, path: &Path) -> bool {
 
 /// Makes the program start in a sandbox, if there is one.
 pub fn confine(mut spec: ProgramSpec, sandbox: Option<SandboxMounts>) -> ProgramSpec {
-    // ROCr counts only the GPUs that it can open, and a cell has one.
+    // ROCr numbers only the GPUs that it can open, and the sandbox shows just one.
     if let (Some(_), Some(pin)) = (&sandbox, spec.env.get_mut(PIN_VARIABLES[0]))
         && pin.parse::<u32>().is_ok()
     {

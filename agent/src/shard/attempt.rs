@@ -1,4 +1,5 @@
-//! How a case ended, and what its output, the kernel and the probe make of that.
+//! How an attempt at a case ended, labelled with the fault that its output, the kernel or the probe
+//! shows.
 
 use std::time::Instant;
 
@@ -10,13 +11,14 @@ use crate::host::DeviceContext;
 use crate::text::quote;
 use crate::watch::{FaultLine, KernelReport};
 
-/// The built-in kernels say when they wait for the GPU, which places a timeout.
+/// The built-in kernels print these around each wait for the GPU, so a timeout between the two is a
+/// GPU hang.
 const WAITING: &str = "gfxfarm: waiting for a GPU kernel";
 const FINISHED: &str = "gfxfarm: the GPU kernel finished";
 
 #[derive(Debug)]
 pub struct AttemptResult {
-    /// `None` where the suite itself is charged.
+    /// `None` for a failure of the suite, outside any of the lease's cases.
     case: Option<CaseIndex>,
     outcome: Outcome,
     details: Details,
@@ -181,7 +183,8 @@ impl AttemptResult {
     }
 
     fn add_kernel_fault(&mut self, kernel: &KernelReport) {
-        // Any process of the host may be the one that a line without a device is about.
+        // A line that names no device may be about any process, so it only explains outcomes that
+        // it could have caused.
         let may_explain = |found: &&FaultLine| match found.fault {
             Fault::OutOfMemory => self.outcome == Outcome::Crashed,
             fault => fault.implicates_device() && self.outcome != Outcome::Failed,
@@ -205,7 +208,7 @@ impl AttemptResult {
             None => self.details.reason = Some(more.to_owned()),
             // A reader may have quoted the same line, cut shorter.
             Some(reason) if reason.contains(&more[..more.floor_char_boundary(60)]) => {}
-            // A built-in suite's result line says only what the reason does.
+            // A built-in suite's result line only repeats the reason.
             Some(reason) if more.contains(reason.as_str()) => {}
             Some(reason) => *reason = format!("{reason}; {more}"),
         }

@@ -114,7 +114,8 @@ impl InputCache {
         let path = build.as_ref().map(|build| build.path.clone());
         let (suite, kind) = choose(&source, lease, path.as_ref()).map_err(GiveBackReason::Other)?;
         let sandbox = device.sandbox(device.work().to_owned(), path.as_deref());
-        // The agent reads some of these itself, outside the cell.
+        // The agent reads some of these paths itself, outside the sandbox, so a job must not name
+        // any that its programs could not read.
         for NamedPath { path, .. } in kind.paths().iter().filter(|named| named.must_exist) {
             if sandbox.as_ref().is_some_and(|sandbox| !is_readable(sandbox, &work.join(path))) {
                 let why =

@@ -47,7 +47,7 @@ pub fn run_launch(
     let mut last = None;
     for mut command in launch.commands {
         runner.reader.prepare(&mut command);
-        let (ending, next) = runner.command(command, &launch.cases, stdout);
+        let (ending, next) = runner.run_command(command, &launch.cases, stdout);
         last = ending;
         if next == Next::Done || runner.stop_reason.is_some() {
             break;
@@ -68,12 +68,12 @@ struct LaunchRunner<'a> {
     starting_since: Option<Instant>,
     /// The first failure that is the suite's, since the last case began.
     suite_failure: Option<AttemptResult>,
-    /// Once this is set, nothing more that the program says is believed.
+    /// Once this is set, the program's output is kept but no longer parsed.
     stop_reason: Option<ShardStop>,
 }
 
 impl LaunchRunner<'_> {
-    fn command(
+    fn run_command(
         &mut self,
         command: Command,
         cases: &[CaseIndex],
@@ -89,7 +89,7 @@ impl LaunchRunner<'_> {
         };
         self.supervisor.started(Instant::now());
         self.reader.started(&mut self.events);
-        self.apply(None, Instant::now());
+        self.apply_events(None, Instant::now());
 
         let (mut lines, mut log) = (Lines::default(), self.recorder.log_excerpt());
         let ending = self.watch(&mut tree, &mut lines, &mut log, stdout);
@@ -99,19 +99,19 @@ impl LaunchRunner<'_> {
             .launcher()
             .end(tree, &mut |bytes| self.on_output(bytes, &mut lines, &mut log, ended));
         if let Some(line) = lines.take_rest() {
-            self.line(&line, ended);
+            self.on_line(&line, ended);
         }
         let cases = cases.iter().copied().collect();
         self.recorder.keep_log(ProcessLog { command, cases, output: log.text() });
 
-        // A program that is stopped with the agent, or whose GPU has faulted, has no say.
+        // Ignore the exit status of a program that was told to stop or whose GPU has faulted.
         if self.stop_reason.is_none() && (self.setup.stop.is_cancelled() || self.has_faulted()) {
             self.check_for_stop(ended, None);
         }
         match ending {
             Some(ProgramEnd::Exited(exit)) if self.stop_reason.is_none() => {
                 let next = self.reader.exited(exit, &mut self.events);
-                self.apply(None, ended);
+                self.apply_events(None, ended);
                 (ending, next)
             }
             _ => (ending, Next::Done),
@@ -154,7 +154,8 @@ impl LaunchRunner<'_> {
                 continue;
             }
             last_check = now;
-            // After the agent itself was held up, what the program did meanwhile is read first.
+            // A deadline counts only on the second check in a row. If the agent itself was held up,
+            // the output that arrived meanwhile is then read first.
             let overdue = self.supervisor.overdue(now);
             let is_confirmed = was_overdue;
             was_overdue = overdue.is_some();
@@ -184,7 +185,7 @@ impl LaunchRunner<'_> {
         self.setup.device.kernel_report(self.setup.began).own.is_some()
     }
 
-    /// Halts the launch if anything but its own output calls for that.
+    /// Stops the launch on a kernel fault, a reason to give the work back, or a missed deadline.
     fn check_for_stop(&mut self, now: Instant, overdue: Option<AttemptResult>) {
         if let Some(found) = self.setup.device.kernel_report(self.setup.began).own {
             let outcome =
@@ -210,18 +211,18 @@ impl LaunchRunner<'_> {
     fn on_output(&mut self, bytes: &[u8], lines: &mut Lines, log: &mut Excerpt, now: Instant) {
         self.supervisor.saw_output(now);
         log.push(bytes);
-        lines.push(bytes, |line| self.line(line, now));
+        lines.push(bytes, |line| self.on_line(line, now));
     }
 
-    fn line(&mut self, line: &str, now: Instant) {
+    fn on_line(&mut self, line: &str, now: Instant) {
         self.output.push_line(line);
         if self.stop_reason.is_none() {
             self.reader.line(line, &mut self.events);
-            self.apply(Some(line), now);
+            self.apply_events(Some(line), now);
         }
     }
 
-    fn apply(&mut self, line: Option<&str>, now: Instant) {
+    fn apply_events(&mut self, line: Option<&str>, now: Instant) {
         let mut events = std::mem::take(&mut self.events);
         for event in events.drain(..) {
             match event {
@@ -255,12 +256,13 @@ impl LaunchRunner<'_> {
                 return;
             }
         }
-        // No later case can account for it, however that ends.
+        // A suite failure from before this case stands, however the case ends.
         let earlier = self.take_labelled_suite_failure();
         if let Some(failure) = earlier {
             self.recorder.note_suite_failure(failure);
         }
-        // A case that begins without a line of output began with its program, and shows no start-up.
+        // A case that begins without a line of output began with its program, so the time until
+        // then is not a start-up time.
         if let (Some(since), Some(_)) = (self.starting_since, line) {
             self.recorder.note_startup(now.saturating_duration_since(since));
         }
@@ -337,7 +339,7 @@ impl LaunchRunner<'_> {
         self.recorder.save();
         match self.stop_reason.take() {
             Some(ShardStop::Failure(mut attempt)) => {
-                // What a program prints as it is ended often says the most.
+                // What a program prints while it is being killed is often the best evidence.
                 attempt.append_output(&self.output.text());
                 Err(ShardStop::Failure(attempt))
             }

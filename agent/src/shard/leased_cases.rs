@@ -21,7 +21,8 @@ impl LeasedCases {
         &self.cases
     }
 
-    /// The case's usual duration in milliseconds, unless it is not the lease's or runs too often.
+    /// Counts a start, and gives the case's usual duration in milliseconds. `None` if the case is
+    /// not in the lease, or has begun more often than the lease asks.
     pub fn begin(&mut self, case: CaseIndex) -> Option<u32> {
         let position = self.cases.binary_search(&case).ok()?;
         self.begun[position] += 1;

@@ -16,8 +16,8 @@ use super::stop::GiveBackReason;
 use crate::link::{Privacy, SpoolWriter};
 use crate::process::Excerpt;
 
-/// A shard keeps this much of its programs' output, and as much again of its failures'. After that
-/// each gets only [`TAIL_BYTES`].
+/// A shard keeps this much of its programs' output, and as much again of its failures'. After that,
+/// each keeps only its last [`TAIL_BYTES`].
 const OUTPUT_BUDGET: usize = 8 << 20;
 const TAIL_BYTES: usize = 256;
 
@@ -114,7 +114,7 @@ impl ShardRecorder {
         self.startup.get_or_insert(time);
     }
 
-    /// Listing is all start-up, so the longest lets the first shards be sized for what a start costs.
+    /// Listing is all start-up, so its time lets the controller size the first shards.
     pub fn note_listing_time(&mut self, time: Duration) {
         self.startup = self.startup.max(Some(time));
     }

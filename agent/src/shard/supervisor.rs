@@ -15,7 +15,7 @@ const EARLY_STOP: (Duration, u32) = (Duration::from_secs(10), 10);
 #[derive(Clone, Copy)]
 struct RunningCase {
     case: CaseIndex,
-    /// `None` for a case that the program should not have run, whose troubles are the suite's.
+    /// `None` for a case that the program should not have run. Its failures count as the suite's.
     usual_ms: Option<u32>,
 }
 
@@ -46,7 +46,7 @@ impl<'a> Supervisor<'a> {
         self.running.filter(|running| running.usual_ms.is_some()).map(|running| running.case)
     }
 
-    /// Each of a launch's programs gets the time to start.
+    /// A program has started. Each of a launch's programs gets the full start-up time.
     pub fn started(&mut self, now: Instant) {
         self.last_output = now;
         if self.running.is_none() {
@@ -77,7 +77,7 @@ impl<'a> Supervisor<'a> {
         self.leased.count_pass(case)
     }
 
-    /// A failure that is the suite's whatever is in flight.
+    /// A failure of the suite, whichever case is running.
     pub fn suite_failed(&self, outcome: Outcome, why: String, now: Instant) -> AttemptResult {
         AttemptResult::new(None, outcome, Details::because(why), self.since, self.seconds(now))
     }
@@ -183,10 +183,10 @@ mod tests {
     fn a_case_that_was_not_asked_for_or_runs_again_gets_no_result_of_its_own() {
         let (mut leased, now) = (LeasedCases::new(vec![4], vec![], 1), Instant::now());
         let mut supervisor = Supervisor::new(&mut leased, limits(None), now);
-        let charged = [7, 4, 4].map(|case| {
+        let results = [7, 4, 4].map(|case| {
             supervisor.began(case, now);
             supervisor.ended(Outcome::Failed, Details::default(), now).case()
         });
-        assert_eq!(charged, [None, Some(4), None]);
+        assert_eq!(results, [None, Some(4), None]);
     }
 }

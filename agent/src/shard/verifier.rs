@@ -1,7 +1,7 @@
 //! For an agent that has pinned a key: checks that a lease asks only for what the publisher signed.
 //!
-//! The job and the build are signed. All else in a lease is the controller's word, and may only
-//! pick among the things that the job says.
+//! The job and the build are signed. The rest of a lease is not, so it may only choose among the
+//! things that the job allows.
 
 use gfxfarm_jobs::device::DeviceInfo;
 use gfxfarm_jobs::job::{Job, JobSource};
@@ -24,7 +24,7 @@ impl LeaseVerifier {
         LeaseVerifier { publisher, labels }
     }
 
-    /// Comes before anything of the lease's is fetched, let alone unpacked or probed with.
+    /// Call this before fetching anything that the lease names.
     pub fn check_signatures(&self, lease: &Lease) -> Result<(), GiveBackReason> {
         let job = (Subject::Job(lease.job), &lease.job_signature);
         let build = lease.build.iter().map(|tree| (Subject::Build(tree), &lease.build_signature));

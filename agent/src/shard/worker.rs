@@ -1,4 +1,4 @@
-//! The thread that looks after one device: it runs leases, and checks the device between them.
+//! The thread for one device: it runs leases, and checks the device between them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,7 +19,8 @@ use crate::link::{Delivery, Spool};
 use crate::platform::{self, disk};
 
 const IDLE_TICK: Duration = Duration::from_secs(1);
-/// A lease may have needed more room than the disk will ever have, and smaller ones can still run.
+/// A pause for disk space ends after this long, even if none was freed: the lease may have needed
+/// more than the disk will ever have, and smaller ones can still run.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Worker {
@@ -29,7 +30,7 @@ pub struct Worker {
     spool: Spool,
     handle: DeviceHandle,
     commands: Receiver<WorkerCommand>,
-    /// The state directory, whose disk is the one that counts.
+    /// The state directory, on whose disk free space is measured.
     state: PathBuf,
     pause: Option<DiskPause>,
 }

@@ -17,11 +17,11 @@ pub struct KernelEvent {
     address: Option<String>,
     fault: Option<Fault>,
     reset: Option<Reset>,
-    /// It may be evidence only of a fault of its own device.
+    /// If set, the line is kept as evidence only for a fault of its own device.
     is_private: bool,
 }
 
-/// Of a whole device, which stalls every GPU of the host.
+/// A reset of a whole device, which stalls every GPU of the host.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Reset {
     Began,
@@ -95,7 +95,7 @@ impl KernelEvent {
         })
     }
 
-    /// Cuts the line where it would name a program, which is often a bystander.
+    /// Cuts the line where it would name a program, which may be one of the owner's.
     pub fn without_program_names(mut self) -> KernelEvent {
         let marks = ["process", "pid", "comm:", "name=", "task", ": memory fault: "];
         let lower = self.text.to_ascii_lowercase();
@@ -105,7 +105,7 @@ impl KernelEvent {
     }
 }
 
-/// A fault and the line that shows it. The least is the one to report.
+/// A fault and the line that shows it. Of several, the one whose `Fault` sorts first is reported.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FaultLine {
     pub fault: Fault,
@@ -115,9 +115,9 @@ pub struct FaultLine {
 /// What the kernel said over some time, as it bears on one device.
 #[derive(Debug, Default)]
 pub struct KernelReport {
-    /// The foremost fault of this very device.
+    /// The worst fault of this device.
     pub own: Option<FaultLine>,
-    /// The foremost fault that names no device. It may explain a failure, but never makes one.
+    /// The worst fault that names no device. It may explain a failure, but never causes one.
     pub unattributed: Option<FaultLine>,
     /// The line that shows another GPU being reset.
     pub neighbour_reset: Option<String>,

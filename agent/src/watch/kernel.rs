@@ -1,7 +1,7 @@
 //! Follows what the kernel says about GPUs, in its log and in KFD's event streams.
 //!
-//! Nothing runs in the background. Each question first reads whatever has arrived, so its answer
-//! covers everything that the kernel said before it was asked.
+//! Nothing runs in the background. Each query first reads whatever has arrived, so its answer
+//! covers everything that the kernel said before it.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
@@ -17,7 +17,7 @@ use crate::platform::{self, follow};
 use crate::process::Lines;
 
 const KEPT_EVENTS: usize = 4096;
-/// For one source and one question, so that a flood cannot hold up a supervisor.
+/// For each source in one query, so that a flood cannot hold up a supervisor.
 const MAX_READS: usize = 1024;
 
 pub struct KernelWatch {

@@ -22,7 +22,7 @@ const KEPT_SAMPLES: usize = 60;
 const READ_TIME: Duration = Duration::from_secs(3);
 const MAX_CORE_DUMP_BYTES: u64 = 32 << 20;
 
-/// Samples one device from its making until it is dropped.
+/// Samples one device every second, until it is dropped.
 pub struct Sensors {
     samples: Arc<Mutex<VecDeque<Sample>>>,
     directory: Option<PathBuf>,

@@ -18,7 +18,8 @@ pub fn free_bytes(path: &Path) -> io::Result<u64> {
 
 /// Makes a tree survive a power cut.
 pub fn sync_tree(path: &Path) -> io::Result<()> {
-    // Syncing the file system waits for other programs' writes, which only a large tree repays.
+    // Syncing the whole file system also waits for other programs' writes, so it is quicker only
+    // for a large tree.
     const FEW: usize = 64;
     let files = WalkDir::new(path).into_iter().flatten().filter(|it| it.file_type().is_file());
     let files: Vec<_> = files.take(FEW + 1).collect();

@@ -1,7 +1,7 @@
 //! `internal keep`: the parent of one program and of every orphan that the program leaves.
 //!
-//! Standard input is a socket to the agent. A [`ProgramSpec`] comes down it, and how the program ended
-//! goes back. When the program ends, or the agent closes the socket or dies, the keeper ends
+//! Standard input is a socket to the agent. A [`ProgramSpec`] comes down it, and how the program
+//! ended goes back. When the program ends, or the agent closes the socket or dies, the keeper ends
 //! whatever is left. It exits 0 only once it has no child, which proves that the tree is empty.
 
 use std::fs::File;
@@ -32,12 +32,12 @@ const RECHECK_MS: u16 = 20;
 const STUCK: Duration = Duration::from_secs(10);
 
 pub fn keep() -> io::Result<()> {
-    // Away from the terminal, whose Ctrl-C is the agent's to handle.
+    // Leave the terminal's session, so that Ctrl-C reaches only the agent.
     nix::unistd::setsid()?;
     nix::sys::prctl::set_child_subreaper(true)?;
     let control = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     if Pid::this().as_raw() == 1 {
-        // The sandbox has worked, so whatever goes wrong from here on may be the program's doing.
+        // Tell the agent that the sandbox has started. Any later failure may be the program's.
         (&control).write_all(b"\n")?;
     }
     let mut line = String::new();
@@ -54,7 +54,7 @@ pub fn keep() -> io::Result<()> {
 
 fn start(spec: &ProgramSpec) -> io::Result<Pid> {
     let mut command = Command::new(&spec.program);
-    // The keeper's own environment is the owner's mark alone.
+    // The program inherits the keeper's only variable, the owner tag, and may not override it.
     let env = spec.env.iter().filter(|(name, _)| *name != OWNER_VARIABLE);
     // In a group of its own, so that a test's `kill 0` spares the keeper.
     command.args(&spec.args).envs(env).stdin(Stdio::null()).process_group(0);
@@ -99,7 +99,10 @@ fn watch(program: Pid, control: &File) -> io::Result<()> {
         }
         let overdue = end_at.and_then(|at| Instant::now().checked_duration_since(at));
         match overdue {
-            Some(_) if !std::mem::replace(&mut has_sent_term, true) => signal_all(Signal::SIGTERM),
+            Some(_) if !has_sent_term => {
+                signal_all(Signal::SIGTERM);
+                has_sent_term = true;
+            }
             Some(overdue) if overdue >= GRACE => signal_all(Signal::SIGKILL),
             _ => {}
         }
@@ -139,7 +142,7 @@ fn signal_all(signal: Signal) {
     }
 }
 
-/// The agent may be dead, which changes nothing.
+/// A failed write is ignored: the agent may be dead, and the tree must be ended all the same.
 fn report_end(mut control: &File, ending: &ProgramEnd) {
     if let Ok(json) = serde_json::to_string(ending) {
         let _ = control.write_all(format!("{json}\n").as_bytes());

@@ -1,7 +1,8 @@
 //! Whether programs other than the agent's are really loading an AMD GPU.
 //!
-//! No one source tells. The busy percentage names no program, and can stick at 100 on an idle card.
-//! Games show only in DRM's engine times, and compute programs only in KFD, which has no times.
+//! No single source is enough. The busy percentage names no program, and can stick at 100 on an
+//! idle card. Games show only in DRM's engine times, and compute programs only in KFD, which has no
+//! times.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};

@@ -34,11 +34,11 @@ fn bubblewrap() -> Option<PathBuf> {
     env::split_paths(&path).map(|directory| directory.join("bwrap")).find(|it| it.is_file())
 }
 
-pub fn sandbox_obstacle() -> Option<String> {
+pub fn sandbox_problem() -> Option<String> {
     bubblewrap().is_none().then(|| "the package bubblewrap is not installed".to_owned())
 }
 
-/// The command that runs `helper` in the cell.
+/// The command that runs `helper` in the sandbox.
 pub fn command(sandbox: &SandboxMounts, helper: &Path) -> io::Result<Command> {
     let mut command = Command::new(bubblewrap().ok_or_else(|| io::Error::other("bwrap is gone"))?);
     command.args(["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]);
@@ -78,7 +78,7 @@ pub fn command(sandbox: &SandboxMounts, helper: &Path) -> io::Result<Command> {
     Ok(command)
 }
 
-/// Replaces those of the agent's own variables that mean nothing in the cell.
+/// Replaces the inherited variables whose values mean nothing in the sandbox.
 pub fn adapt_variables(sandbox: &SandboxMounts, variables: &mut Variables) {
     let home = sandbox.directory.join("home");
     for (name, value) in [("HOME", &*home.to_string_lossy()), ("USER", NAME), ("TMPDIR", "/tmp")] {

@@ -8,7 +8,7 @@ use std::{env, fs};
 use tempfile::NamedTempFile;
 
 const UNIT: &str = "gfxfarm-agent.service";
-/// A service does not inherit the shell's environment, and without these may find no way out.
+/// A service does not inherit the shell's environment, and needs these to find its proxy and ROCm.
 const KEPT_VARIABLES: [&str; 5] =
     ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "ROCM_PATH"];
 
@@ -18,7 +18,7 @@ pub fn install_service(command: &[String], _state: &Path) -> io::Result<String> 
     let config = config.or_else(|| Some(env::home_dir()?.join(".config")));
     let units = config.ok_or_else(|| io::Error::other("HOME is not set"))?.join("systemd/user");
     fs::create_dir_all(&units)?;
-    // For its owner alone, since a proxy's URL can hold a password.
+    // Only its owner can read a temporary file, and a proxy's URL can hold a password.
     let mut draft = NamedTempFile::new_in(&units)?;
     draft.write_all(unit(command, &env::current_dir()?.to_string_lossy()).as_bytes())?;
     draft.persist(units.join(UNIT))?;

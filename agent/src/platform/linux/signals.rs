@@ -23,7 +23,7 @@ impl StopSignals {
         })
     }
 
-    /// The exit code says it all.
+    /// Does nothing here, since systemd reads the exit code.
     pub fn close(self, _failure: Option<AgentFailure>) {}
 
     pub async fn next(&mut self) -> StopRequest {

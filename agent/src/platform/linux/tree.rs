@@ -59,7 +59,7 @@ impl ProcessTree {
             .stdout(writer.try_clone()?)
             .stderr(writer)
             .spawn()?;
-        // It holds the keeper's ends open.
+        // `command` holds copies of the keeper's descriptors, which would hide the keeper's exit.
         drop(command);
         // If the keeper has died already, `step` says so.
         let _ = control.write_all(request.as_bytes());
@@ -104,7 +104,11 @@ impl ProcessTree {
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
             let has_input = self.wait(left);
-            let has_exited = has_input && !matches!(self.control.read(&mut [0; 4096]), Ok(1..));
+            let mut has_exited = false;
+            if has_input {
+                let read = self.control.read(&mut [0; 4096]);
+                has_exited = !matches!(read, Ok(1..));
+            }
             // One read takes all that the pipe can hold.
             output(self.read());
             if has_exited {
@@ -125,12 +129,13 @@ impl ProcessTree {
         in_time(MAPS_TIME, move || Some(read())).unwrap_or_default()
     }
 
-    /// Tells whether the keeper has spoken or gone.
+    /// Waits for output or for the keeper, and tells whether the keeper has written or exited.
     fn wait(&mut self, wait: Duration) -> bool {
-        let (output, wait) = match std::mem::take(&mut self.is_trickling) {
+        let (output, wait) = match self.is_trickling {
             true => (None, wait.min(GATHER)),
             false => (self.output.as_ref().map(AsFd::as_fd), wait),
         };
+        self.is_trickling = false;
         let sources = [self.control.as_fd()].into_iter().chain(output);
         let mut waits: Vec<_> = sources.map(|it| PollFd::new(it, PollFlags::POLLIN)).collect();
         if poll(&mut waits, PollTimeout::try_from(wait).unwrap_or(PollTimeout::MAX)).is_err() {

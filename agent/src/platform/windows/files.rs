@@ -25,7 +25,7 @@ pub fn sync_tree(path: &Path) -> io::Result<()> {
     files.try_for_each(|file| file.sync_all())
 }
 
-/// Making a link takes a privilege.
+/// Copies the link's target, since making a link needs a privilege.
 pub fn copy_link(link: &Path, copy: &Path) -> io::Result<()> {
     fs::copy(link, copy).map(drop)
 }

@@ -1,6 +1,6 @@
 //! `internal keep`: starts one program, once the agent has put this process in a job.
 //!
-//! A [`ProgramSpec`] comes on standard input, which is the sign that nothing can escape the job. The
+//! A [`ProgramSpec`] comes on standard input only after that, so nothing can escape the job. The
 //! program's output goes to standard output, and how it ended to standard error.
 
 use std::fs::File;

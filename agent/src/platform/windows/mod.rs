@@ -21,7 +21,7 @@ pub use self::job::children_memory;
 pub use self::keeper::keep;
 pub use self::kernel::{open_kernel_log, open_kfd_events};
 pub use self::load::GpuLoad;
-pub use self::sandbox::{SYSTEM_PATHS, sandbox_obstacle};
+pub use self::sandbox::{SYSTEM_PATHS, sandbox_problem};
 pub use self::service::install_service;
 pub use self::signals::StopSignals;
 pub use self::system::{

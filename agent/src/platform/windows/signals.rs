@@ -62,7 +62,7 @@ impl StopSignals {
         }
     }
 
-    /// The service manager may end the process as soon as it hears this.
+    /// Reports the stop to the service manager, which may then end the process at once.
     pub fn close(self, failure: Option<AgentFailure>) {
         let code = match failure.filter(|_| is_service()) {
             Some(AgentFailure { message, is_bad_input }) => {

@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use gfxfarm_jobs::fault::{Fault, Signatures};
+use gfxfarm_jobs::fault::{Context, Fault, Signatures};
 use gfxfarm_jobs::result::{CaseIndex, Details, Outcome};
 use gfxfarm_jobs::wire::{Execution, Notes};
 
@@ -127,8 +127,14 @@ impl AttemptResult {
 
     /// Labels a failure by what was printed and what the kernel had said by then.
     fn label(&mut self, output: String, signatures: &Signatures, kernel: KernelReport) {
-        let faults = output.lines().filter_map(|line| Some((signatures.classify(line)?, line)));
-        if let Some((fault, line)) = faults.min_by_key(|(fault, _)| *fault) {
+        let mut context = Context::default();
+        let mut faults = Vec::new();
+        for line in output.lines() {
+            if let Some(fault) = signatures.classify_next(&mut context, line) {
+                faults.push((fault, line));
+            }
+        }
+        if let Some((fault, line)) = faults.into_iter().min_by_key(|(fault, _)| *fault) {
             self.add_fault(&FaultLine { fault, line: quote(line) });
         }
         let last_marker =
@@ -248,6 +254,14 @@ mod tests {
             !needs_device_check("Expected 1, got 2") && !needs_device_check("hipErrorOutOfMemory")
         );
         assert!(needs_device_check("Segmentation fault\n12: unspecified launch failure"));
+    }
+
+    #[test]
+    fn a_signature_of_several_lines_is_found_in_the_output() {
+        let fault =
+            |output| labelled(Outcome::Failed, output, KernelReport::default()).details.fault;
+        assert_eq!(fault("Event Name: LiveKernelEvent\nCode: 141\n"), Some(Fault::GpuHang));
+        assert_eq!(fault("Code: 141\n"), None);
     }
 
     #[test]

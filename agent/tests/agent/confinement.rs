@@ -82,7 +82,7 @@ fn a_builds_probe_is_confined_and_sees_only_its_own_gpu() {
     farm.device = "0000:07:00.0";
     let mut farm = at_home(farm);
     assert!(matches!(farm.settled(None), Condition::Unproven { .. }));
-    farm.build = Some(farm.tree(&[("hip", b"")]));
+    farm.build = Some(farm.tree(&[("hip", b""), ("lib/libamdhip64.so", b"")]));
     let sees =
         "cd $SITE/dev; test \"$(echo kfd* dri/* $ROCR_VISIBLE_DEVICES)\" = 'kfd dri/renderD129 0'";
     assert_eq!(farm.run(&scripts(&[sees])).outcomes(), [Passed]);

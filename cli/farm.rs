@@ -1,18 +1,17 @@
-//! How a command reaches a controller, and what it can ask of one.
+//! How a command reaches a controller.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Seek, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use gfxfarm_agent::client::{Client, Transport};
+use gfxfarm_agent::client::Transport;
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::report::{CaseReport, Report};
 use gfxfarm_jobs::signing::SecretKey;
-use gfxfarm_jobs::wire::{CaseQuery, Evidence, EvidenceRef, RunSummary, ShardSummary};
+use gfxfarm_jobs::wire::Damage;
 
+use crate::client::Client;
 use crate::exit::{Exit, Failure, Result};
 use crate::local::LocalFarm;
-use crate::output::quoted;
+use crate::output::{note, one_line, quoted};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:7400";
 
@@ -33,7 +32,7 @@ pub struct Service {
 impl Service {
     pub fn connect(&self) -> Result<Farm> {
         let token = token(self.token_file.as_deref())?;
-        let client = Client::with(&self.controller, &token, &self.transport)?;
+        let client = Client::new(&self.controller, &token, &self.transport)?;
         let mut flags = String::new();
         if std::env::var("GFXFARM_URL").as_deref().unwrap_or(DEFAULT_URL) != self.controller {
             flags += &format!(" --controller {}", quoted(&self.controller));
@@ -94,69 +93,17 @@ pub struct Farm {
 }
 
 impl Farm {
-    pub async fn report(&self, run: &RunId) -> Result<Report> {
-        Ok(self.client.get(&format!("/v1/runs/{run}/report")).await?)
-    }
-
-    pub async fn insist_on_end(&self, run: &RunId) -> Result<()> {
-        let summary: RunSummary = self.client.get(&format!("/v1/runs/{run}")).await?;
-        let message = format!("run {run} is still open");
-        summary.verdict.map(drop).ok_or(Failure { exit: Exit::Inconclusive, message })
-    }
-
-    pub async fn html(&self, run: &RunId) -> Result<Vec<u8>> {
-        let mut body = self.client.stream(&format!("/v1/runs/{run}/report.html"), &()).await?;
-        let mut page = Vec::new();
-        while let Some(chunk) = body.chunk().await? {
-            page.extend_from_slice(chunk.as_ref());
+    pub async fn require_ended(&self, run: &RunId) -> Result<()> {
+        if self.client.status(run).await?.summary.verdict.is_some() {
+            return Ok(());
         }
-        Ok(page)
+        Err(Failure { exit: Exit::Inconclusive, message: format!("run {run} is still open") })
     }
 
-    pub async fn shards(&self, run: &RunId) -> Result<Vec<ShardSummary>> {
-        Ok(self.client.get(&format!("/v1/runs/{run}/shards")).await?)
-    }
-
-    pub async fn cancel(&self, run: &RunId) -> Result<RunSummary> {
-        Ok(self.client.post(&format!("/v1/runs/{run}/cancel"), &()).await?)
-    }
-
-    pub async fn retry(&self, run: &RunId) -> Result<RunId> {
-        let new: RunSummary = self.client.post(&format!("/v1/runs/{run}/retry"), &()).await?;
-        Ok(new.run)
-    }
-
-    /// Every case of a run, or those of one name.
-    pub async fn cases(&self, run: &RunId, name: Option<&str>) -> Result<Cases> {
-        let query = CaseQuery { name: name.map(str::to_owned) };
-        let mut body = self.client.stream(&format!("/v1/runs/{run}/cases"), &query).await?;
-        let mut spool = zstd::Encoder::new(tempfile::tempfile()?, 1)?;
-        let mut count = 0;
-        while let Some(chunk) = body.chunk().await? {
-            count += chunk.as_ref().iter().filter(|&&byte| byte == b'\n').count() as u64;
-            spool.write_all(chunk.as_ref())?;
+    pub async fn warn_of_damage(&self) -> Result<()> {
+        for Damage { what, why } in self.client.damaged().await? {
+            note(one_line(&format!("warning: {what} is set aside: {why}"), 1000));
         }
-        Ok(Cases { count, spool: spool.finish()? })
-    }
-
-    pub async fn evidence(&self, reference: EvidenceRef) -> Result<Evidence> {
-        let list: Vec<Evidence> = self.client.get_packed(reference.blob).await?;
-        let evidence = list.into_iter().nth(reference.index as usize);
-        evidence.ok_or_else(|| Failure::operating("an agent sent less evidence than it named"))
-    }
-}
-
-/// Cases kept on disk, since there can be millions.
-pub struct Cases {
-    pub count: u64,
-    spool: File,
-}
-
-impl Cases {
-    /// Each call starts again from the first.
-    pub fn iter(&self) -> io::Result<impl Iterator<Item = io::Result<CaseReport>>> {
-        (&self.spool).rewind()?;
-        let lines = BufReader::new(zstd::Decoder::new(&self.spool)?).lines();
-        Ok(lines.map(|line| Ok(serde_json::from_str(&line?)?)))
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use gfxfarm_jobs::blob::{self, Tree};
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Files, Job, JobSource, MAX_BYTES, TargetEntry};
 use gfxfarm_jobs::signing::Subject;
-use gfxfarm_jobs::wire::{RunSummary, Submission, SubmittedBuild};
+use gfxfarm_jobs::wire::{Submission, SubmittedBuild};
 
 use crate::builds::{self, Build, Scan, Source};
 use crate::exit::{Failure, Result};
@@ -49,7 +49,7 @@ struct Needs<'a> {
 }
 
 /// A job whose builds have been found, ready to be sent.
-pub struct Parcel {
+pub struct PreparedJob {
     pub loaded: LoadedJob,
     /// For each of the job's targets, its build and whether that must be scanned.
     builds: Vec<(Vec<Source>, Scan)>,
@@ -116,18 +116,18 @@ impl LoadedJob {
         self.build_flags.iter().try_for_each(|text| Source::find(text, Path::new("")).map(drop))
     }
 
-    pub fn into_parcel(self) -> Result<Parcel> {
-        self.into_parcel_without(|_| false)
+    pub fn prepare(self) -> Result<PreparedJob> {
+        self.prepare_without(|_| false)
     }
 
     /// Leaves out the builds of the targets, by position, that will get theirs later.
-    pub fn into_parcel_without(self, comes_later: impl Fn(usize) -> bool) -> Result<Parcel> {
+    pub fn prepare_without(self, comes_later: impl Fn(usize) -> bool) -> Result<PreparedJob> {
         let build = |(index, entry)| match comes_later(index) {
             true => Ok((Vec::new(), Scan::Unwanted)),
             false => Ok((self.build_of(entry)?, self.needs(entry)?.scan)),
         };
         let builds = self.job.targets.iter().enumerate().map(build).collect::<Result<_>>()?;
-        Ok(Parcel { loaded: self, builds, is_local: false })
+        Ok(PreparedJob { loaded: self, builds, is_local: false })
     }
 
     fn needs(&self, entry: &TargetEntry) -> Result<Needs<'_>> {
@@ -140,8 +140,8 @@ impl LoadedJob {
                 if !suite.require.is_empty() {
                     needs.scan = Scan::Required;
                 }
-                if suite.uses_build || !suite.require.is_empty() {
-                    needs.build.get_or_insert(&outline.name);
+                if needs.build.is_none() && (suite.uses_build || !suite.require.is_empty()) {
+                    needs.build = Some(&outline.name);
                 }
             }
         }
@@ -149,10 +149,10 @@ impl LoadedJob {
     }
 }
 
-impl Parcel {
+impl PreparedJob {
     pub async fn submit(&self, farm: &Farm) -> Result<RunId> {
-        let run: RunSummary = farm.client.post("/v1/runs", &self.send(farm).await?).await?;
-        Ok(run.run)
+        let submission = self.send(farm).await?;
+        farm.client.submit(&submission).await
     }
 
     pub async fn send(&self, farm: &Farm) -> Result<Submission> {
@@ -161,7 +161,7 @@ impl Parcel {
         let mut builds: Vec<Option<SubmittedBuild>> = Vec::new();
         for (sources, _) in &self.builds {
             let alike = || self.builds.iter().enumerate().filter(|(_, other)| other.0 == *sources);
-            builds.push(match alike().find_map(|(index, _)| builds.get(index)) {
+            let submitted = match alike().find_map(|(index, _)| builds.get(index)) {
                 Some(sent) => sent.clone(),
                 None if sources.is_empty() => None,
                 None => {
@@ -170,7 +170,8 @@ impl Parcel {
                     let _held = if self.is_local { build.unpack_for_agents().await? } else { None };
                     Some(build.send(farm, scan).await?)
                 }
-            });
+            };
+            builds.push(submitted);
         }
         Ok(Submission { job, builds, signature: farm.sign(Subject::Job(job))? })
     }
@@ -182,6 +183,6 @@ impl Parcel {
             let archive = builds::pack(files.entries.clone(), "the job's files").await?;
             source.files = Some(Tree { archives: vec![archive.upload(farm).await?] });
         }
-        Ok(farm.client.put_bytes(blob::pack(&source)?).await?)
+        farm.client.upload_job(&source).await
     }
 }

@@ -5,15 +5,16 @@ use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gfxfarm_agent::client::Client;
+use gfxfarm_agent::client::Transport;
 use gfxfarm_agent::{Agent, DeviceOptions};
 use gfxfarm_controller::Controller;
 use gfxfarm_jobs::id::{AgentName, RunId};
-use gfxfarm_jobs::wire::{DeviceState, DeviceSummary, Role, RunSummary};
+use gfxfarm_jobs::wire::{DeviceState, Role, RunSummary};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::cache::{Cache, Temporary};
+use crate::client::Client;
 use crate::exit::{Failure, Result};
 use crate::farm::{Farm, path_flag};
 use crate::output::note;
@@ -52,16 +53,17 @@ impl LocalFarm {
     pub async fn open(state: Option<&Path>) -> Result<LocalFarm> {
         if let Some(state) = state {
             let local = LocalFarm::start(state, true).await?;
-            local.cancel_orphans().await?;
+            local.cancel_open_runs().await?;
             return Ok(local);
         }
         let temporary = Cache::open()?.temporary()?;
         let mut local = LocalFarm::start(temporary.path(), true).await?;
-        (local.farm.flags, local.temporary) = (None, Some(temporary));
+        local.farm.flags = None;
+        local.temporary = Some(temporary);
         Ok(local)
     }
 
-    /// For reading, which must not end an open run for want of agents.
+    /// For reading. No agent is started, so open runs are left to wait and are not ended.
     pub async fn reopen(state: &Path) -> Result<LocalFarm> {
         LocalFarm::start(existing(state)?, false).await
     }
@@ -75,7 +77,8 @@ impl LocalFarm {
         })
         .await?;
         let url = format!("http://{}", controller.address());
-        let client = Client::new(&url, &controller.issue_token(Role::Admin).await?)?;
+        let admin_token = controller.issue_token(Role::Admin).await?;
+        let client = Client::new(&url, &admin_token, &Transport::default())?;
         let mut local = LocalFarm {
             farm: Farm { client, key: None, flags: Some(path_flag("--state", state)) },
             state: state.to_owned(),
@@ -89,11 +92,11 @@ impl LocalFarm {
     }
 
     /// A run whose command was killed would take over the agents of this one.
-    async fn cancel_orphans(&self) -> Result<()> {
-        let runs: Vec<RunSummary> = self.farm.client.get("/v1/runs").await?;
+    async fn cancel_open_runs(&self) -> Result<()> {
+        let runs = self.farm.client.recent_runs().await?;
         for RunSummary { run, .. } in runs.iter().filter(|run| run.verdict.is_none()) {
             note(format_args!("Run {run} was left open; cancelling it"));
-            self.farm.cancel(run).await?;
+            self.farm.client.cancel(run).await?;
         }
         Ok(())
     }
@@ -115,7 +118,7 @@ impl LocalFarm {
     }
 
     /// Starts agents, lets `submit` make a run, and sees that run to its end.
-    pub async fn conduct(
+    pub async fn run_to_end(
         &mut self,
         fleet: &Fleet,
         needs_gpu: bool,
@@ -137,12 +140,12 @@ impl LocalFarm {
             Some(Ok(())) => {}
             Some(Err(failure)) => {
                 // Left open, the run would take over the agents of the next one.
-                let _ = self.farm.cancel(&run).await;
+                let _ = self.farm.client.cancel(&run).await;
                 return Err(failure);
             }
             None => {
                 note("Interrupted; cancelling the run");
-                self.farm.cancel(&run).await?;
+                self.farm.client.cancel(&run).await?;
             }
         }
         reports.write(&self.farm, &run).await
@@ -153,7 +156,7 @@ impl LocalFarm {
             Some(count) => count.get(),
             None if !gfxfarm_agent::gpus(&fleet.devices)?.is_empty() => {
                 let gpus = self.start_agent(fleet, "local", false).await?;
-                return self.registered(&[gpus]).await;
+                return self.await_devices(&[gpus]).await;
             }
             None if needs_gpu => {
                 note("This machine has no GPU; `gfxfarm doctor` says what was looked for");
@@ -165,7 +168,7 @@ impl LocalFarm {
         for number in 1..=cpu_agents {
             names.push(self.start_agent(fleet, &format!("cpu-{number}"), true).await?);
         }
-        self.registered(&names).await
+        self.await_devices(&names).await
     }
 
     async fn start_agent(&mut self, fleet: &Fleet, name: &str, cpu: bool) -> Result<AgentName> {
@@ -189,9 +192,9 @@ impl LocalFarm {
     }
 
     /// A run's targets are fixed when it is submitted, so the devices must be known by then.
-    async fn registered(&mut self, names: &[AgentName]) -> Result<()> {
+    async fn await_devices(&mut self, names: &[AgentName]) -> Result<()> {
         loop {
-            let devices: Vec<DeviceSummary> = self.farm.client.get("/v1/devices").await?;
+            let devices = self.farm.client.devices().await?;
             let online = || devices.iter().filter(|device| device.state != DeviceState::Offline);
             if names.iter().all(|name| online().any(|device| device.agent == *name)) {
                 return Ok(());

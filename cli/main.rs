@@ -2,13 +2,14 @@
 
 mod builds;
 mod cache;
+mod client;
 mod commands;
 mod exit;
 mod farm;
-mod history;
 mod interrupt;
 mod job;
 mod local;
+mod lookup;
 mod output;
 mod report;
 mod signing;

@@ -134,6 +134,10 @@ impl JsonFlag {
         if let Some(path) = &self.json {
             Destination::open(path)?.write_json(value)?;
         }
-        if self.json.as_deref().is_some_and(is_dash) { Ok(()) } else { say(text) }
+        if self.takes_stdout() { Ok(()) } else { say(text) }
+    }
+
+    pub fn takes_stdout(&self) -> bool {
+        self.json.as_deref().is_some_and(is_dash)
     }
 }

@@ -21,7 +21,7 @@ const MAX_ROWS: usize = 12;
 
 pub async fn until_ended(farm: &Farm, run: &RunId) -> Result<()> {
     let mut display = Display::new();
-    let mut status: RunStatus = farm.client.get(&format!("/v1/runs/{run}")).await?;
+    let mut status = farm.client.status(run).await?;
     if status.summary.state != RunState::Running {
         return Ok(());
     }
@@ -35,22 +35,23 @@ pub async fn until_ended(farm: &Farm, run: &RunId) -> Result<()> {
     }
 }
 
-async fn next(farm: &Farm, run: &RunId, after: usize, display: &Display) -> Result<RunStatus> {
-    let mut lost_at = None;
+/// Tries again through an outage of the controller.
+async fn next(farm: &Farm, run: &RunId, news_seen: usize, display: &Display) -> Result<RunStatus> {
+    let mut lost_at: Option<Instant> = None;
     loop {
-        match farm.client.get(&format!("/v1/runs/{run}?after={after}&wait=1")).await {
-            Err(error) if error.is_transient() => {
-                let since = lost_at.get_or_insert_with(|| {
-                    display.print(&format!("{error}; trying again"));
-                    Instant::now()
-                });
-                if since.elapsed() > OUTAGE {
-                    return Err(error.into());
-                }
-                tokio::time::sleep(Duration::from_millis(500)).await;
-            }
+        let error = match farm.client.poll_status(run, news_seen).await {
+            Err(error) if error.is_transient() => error,
             answer => return Ok(answer?),
+        };
+        match lost_at {
+            None => {
+                display.print(&format!("{error}; trying again"));
+                lost_at = Some(Instant::now());
+            }
+            Some(since) if since.elapsed() > OUTAGE => return Err(error.into()),
+            Some(_) => {}
         }
+        tokio::time::sleep(Duration::from_millis(500)).await;
     }
 }
 

@@ -9,12 +9,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gfxfarm_agent::Held;
-use gfxfarm_agent::client::http_builder;
 use gfxfarm_jobs::archive;
-use gfxfarm_jobs::blob::{self, Blob, Digest, Tree};
+use gfxfarm_jobs::blob::{Blob, Digest, Tree};
 use gfxfarm_jobs::inspect::Inventory;
 use gfxfarm_jobs::signing::Subject;
-use gfxfarm_jobs::text::{list, with_causes};
+use gfxfarm_jobs::text::list;
 use gfxfarm_jobs::wire::SubmittedBuild;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::Url;
@@ -23,12 +22,12 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::source::Source;
 use crate::cache::{Cache, Temporary};
+use crate::client::Download;
 use crate::exit::{Exit, Failure, Result};
 use crate::farm::Farm;
 use crate::output::{note, one_line};
 
 const BUFFER_BYTES: usize = 256 << 10;
-const STALL: Duration = Duration::from_secs(60);
 
 pub struct Build {
     archives: Vec<Archive>,
@@ -80,7 +79,7 @@ impl Build {
             },
         };
         let inventory = match inventory {
-            Some(inventory) => Some(farm.client.put_bytes(blob::pack(&inventory)?).await?),
+            Some(inventory) => Some(farm.client.upload_inventory(&inventory).await?),
             None => None,
         };
         for archive in &self.archives {
@@ -159,7 +158,7 @@ impl Archive {
 
     pub async fn upload(&self, farm: &Farm) -> Result<Blob> {
         let bar = bar("Uploading", &self.name, Some(self.blob.size));
-        farm.client.upload(&self.path, self.blob, move |sent| bar.set_position(sent)).await?;
+        farm.client.upload_file(&self.path, self.blob, move |sent| bar.set_position(sent)).await?;
         Ok(self.blob)
     }
 }
@@ -197,18 +196,11 @@ fn new_archive_file() -> Result<(Temporary, PathBuf, File)> {
 }
 
 async fn download(url: &Url, name: &str) -> Result<Archive> {
-    let failed = |error: reqwest::Error| {
-        let is_gone = error.status().is_some_and(|status| matches!(status.as_u16(), 404 | 410));
-        let message = with_causes(&error.without_url());
-        if is_gone { Failure::input(message) } else { Failure::operating(message) }
-    };
-    let client = http_builder(url).read_timeout(STALL).build().map_err(failed)?;
-    let response = client.get(url.clone()).send().await;
-    let mut response = response.and_then(reqwest::Response::error_for_status).map_err(failed)?;
+    let mut download = Download::start(url).await?;
     let (temporary, path, file) = new_archive_file()?;
-    let mut writer = bar("Downloading", name, response.content_length()).wrap_write(&file);
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        writer.write_all(&chunk).map_err(Failure::writing(&path))?;
+    let mut writer = bar("Downloading", name, download.size()).wrap_write(&file);
+    while let Some(chunk) = download.chunk().await? {
+        writer.write_all(chunk.as_ref()).map_err(Failure::writing(&path))?;
     }
     drop(writer);
     Archive::read(name, &path, Some(temporary)).await

@@ -16,7 +16,7 @@ pub struct Cancel {
 
 impl Cancel {
     pub async fn run(self) -> Result {
-        let run = self.connection.with(async |farm| farm.cancel(&self.run).await).await?;
+        let run = self.connection.with(async |farm| farm.client.cancel(&self.run).await).await?;
         let state = if run.state == RunState::Finished { "had finished" } else { "is cancelled" };
         say(format_args!("Run {} {state}: {}", run.run, run.counts))?;
         Ok(Exit::Success)

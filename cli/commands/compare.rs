@@ -36,11 +36,11 @@ impl Compare {
             after_variant: self.variants.last().cloned(),
         };
         let ask = async |farm: &Farm| {
-            farm.insist_on_end(&query.before).await?;
-            farm.insist_on_end(&query.after).await?;
-            Ok(farm.client.query("/v1/compare", &query).await?)
+            farm.require_ended(&query.before).await?;
+            farm.require_ended(&query.after).await?;
+            farm.client.compare(&query).await
         };
-        let comparison: Comparison = self.connection.with(ask).await?;
+        let comparison = self.connection.with(ask).await?;
         self.json.answer(&comparison, text(&comparison))?;
         Ok(Exit::Success)
     }

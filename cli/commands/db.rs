@@ -6,11 +6,11 @@ use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::miopen::db::{self, CheckReport, PruneOptions, PruneSummary};
 use gfxfarm_jobs::report::Status;
 use gfxfarm_jobs::report::causes::describe_finding;
-use gfxfarm_jobs::result::Severity;
+use gfxfarm_jobs::result::{Finding, Severity};
 use gfxfarm_jobs::text::count;
 
 use crate::exit::{Exit, Failure, Result};
-use crate::farm::Connection;
+use crate::farm::{Connection, Farm};
 use crate::output::{JsonFlag, one_line};
 
 const MAX_EXAMPLES: usize = 5;
@@ -66,19 +66,30 @@ impl Prune {
         let summary = match &self.from {
             None => db::prune(&self.path, &self.out, &options)?,
             Some(run) => {
-                let report = self.connection.with(async |farm| farm.report(run).await).await?;
-                if report.verdict.is_none() {
-                    return Err(Failure::input(format_args!("run {run} is still open")));
-                }
-                let failed =
-                    report.cases.into_iter().filter(|it| it.status == Some(Status::Failed));
-                let findings: Vec<_> = failed.flat_map(|case| case.findings).collect();
+                let read = async |farm: &Farm| findings_of_failed_cases(farm, run).await;
+                let findings = self.connection.with(read).await?;
                 db::prune_findings(&self.path, &self.out, &findings, &options)?
             }
         };
         self.json.answer(&summary, pruned(&summary))?;
         Ok(if summary.left_out.is_empty() { Exit::Success } else { Exit::Failed })
     }
+}
+
+async fn findings_of_failed_cases(farm: &Farm, run: &RunId) -> Result<Vec<Finding>> {
+    let report = farm.client.report(run).await?;
+    if report.head.verdict.is_none() {
+        return Err(Failure::input(format_args!("run {run} is still open")));
+    }
+    let mut findings = Vec::new();
+    for case in report.cases.iter()? {
+        let case = case?;
+        if case.status == Some(Status::Failed) {
+            // One that names no solver removes nothing.
+            findings.extend(case.findings.into_iter().filter(|it| it.solver.is_some()));
+        }
+    }
+    Ok(findings)
 }
 
 fn checked(report: &CheckReport) -> String {

@@ -5,6 +5,7 @@ use gfxfarm_jobs::id::DeviceName;
 use gfxfarm_jobs::text::list;
 use gfxfarm_jobs::wire::DeviceSummary;
 
+use crate::client::DeviceAction;
 use crate::exit::{Exit, Result};
 use crate::farm::{Connection, Farm};
 use crate::output::{JsonFlag, table};
@@ -12,7 +13,7 @@ use crate::output::{JsonFlag, table};
 #[derive(clap::Args)]
 pub struct Devices {
     #[arg(requires = "device")]
-    action: Option<Action>,
+    action: Option<DeviceAction>,
     #[arg(value_name = "AGENT/ID")]
     device: Option<DeviceName>,
     #[command(flatten)]
@@ -21,22 +22,12 @@ pub struct Devices {
     connection: Connection,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Action {
-    /// Give the device no more work
-    Drain,
-    /// Put it back in service
-    Resume,
-    /// Stop counting an offline device among the farm's targets
-    Forget,
-}
-
 impl Devices {
     pub async fn run(self) -> Result {
         let devices = self.connection.with(async |farm| self.ask(farm).await).await?;
         let header = ["DEVICE", "TARGET", "MEMORY", "LABELS", "STATE", "REASON"];
         let text = match (self.action, &self.device) {
-            (Some(Action::Forget), Some(device)) => format!("Forgot {device}."),
+            (Some(DeviceAction::Forget), Some(device)) => format!("Forgot {device}."),
             _ => table(header, devices.iter().map(row)),
         };
         self.json.answer(&devices, text)?;
@@ -44,13 +35,12 @@ impl Devices {
     }
 
     async fn ask(&self, farm: &Farm) -> Result<Vec<DeviceSummary>> {
-        let (verb, device) = match (self.action, &self.device) {
-            (Some(Action::Drain), Some(device)) => ("drain", device),
-            (Some(Action::Resume), Some(device)) => ("resume", device),
-            (Some(Action::Forget), Some(device)) => ("forget", device),
-            _ => return Ok(farm.client.get("/v1/devices").await?),
-        };
-        Ok(vec![farm.client.post(&format!("/v1/devices/{device}/{verb}"), &()).await?])
+        if let (Some(action), Some(device)) = (self.action, &self.device) {
+            return Ok(vec![farm.client.act_on_device(device, action).await?]);
+        }
+        let devices = farm.client.devices().await?;
+        farm.warn_of_damage().await?;
+        Ok(devices)
     }
 }
 

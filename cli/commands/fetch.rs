@@ -32,7 +32,7 @@ impl Fetch {
 
     async fn fetch(&self, farm: &Farm) -> Result {
         let out = self.out.clone().unwrap_or_else(|| format!("gfxfarm-{}", self.run).into());
-        let shards = farm.shards(&self.run).await?;
+        let shards = farm.client.shards(&self.run).await?;
         let outputs = shards.iter().filter_map(|shard| Some((shard.outputs?, place_of(shard))));
         let outputs: Vec<_> = outputs.collect();
         let dumps = self.core_dumps(farm).await?;
@@ -50,12 +50,14 @@ impl Fetch {
     }
 
     async fn core_dumps(&self, farm: &Farm) -> Result<BTreeSet<Digest>> {
-        let report = farm.report(&self.run).await?;
-        let attempts = report.cases.iter().flat_map(|case| &case.attempts);
-        let faults = attempts.filter(|it| it.fault.is_some_and(|fault| fault.implicates_device()));
+        let report = farm.client.report(&self.run).await?;
         let mut dumps = BTreeSet::new();
-        for reference in faults.filter_map(|attempt| attempt.evidence) {
-            dumps.extend(farm.evidence(reference).await?.core_dump);
+        for case in report.cases.iter()? {
+            let attempts = case?.attempts.into_iter();
+            let faults = attempts.filter(|it| it.fault.is_some_and(|it| it.implicates_device()));
+            for reference in faults.filter_map(|attempt| attempt.evidence) {
+                dumps.extend(farm.client.evidence(reference).await?.core_dump);
+            }
         }
         Ok(dumps)
     }
@@ -81,7 +83,7 @@ async fn save(
         let staging = staging.map_err(Failure::writing(parent))?;
         let file = staging.path().join("blob");
         let bar = bar("Downloading", &place.to_string_lossy(), None);
-        farm.client.download(digest, &file, |bytes| bar.set_position(bytes)).await?;
+        farm.client.download_file(digest, &file, |bytes| bar.set_position(bytes)).await?;
         fs::rename(prepare(&file)?, place).map_err(Failure::writing(place))?;
     }
     say(place.display())

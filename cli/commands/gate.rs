@@ -60,20 +60,17 @@ impl Gate {
         Ok(report.verdict.into())
     }
 
-    /// This machine's devices are woken only if there is something to measure.
+    /// This machine's agents are started only if there is something to measure.
     async fn decide_here(
         &self,
         local: &mut LocalFarm,
         request: &GateRequest,
     ) -> Result<GateReport> {
-        if !self.dry_run
-            && self
-                .ask(local.farm(), request, true)
-                .await?
-                .changes
-                .contains_key(&Change::Unmeasured)
-        {
-            local.start_agents(&self.fleet, false).await?;
+        if !self.dry_run {
+            let preview = local.farm().client.gate_dry_run(&self.run, request).await?;
+            if preview.changes.contains_key(&Change::Unmeasured) {
+                local.start_agents(&self.fleet, false).await?;
+            }
         }
         self.decide(local.farm(), request).await
     }
@@ -82,9 +79,12 @@ impl Gate {
         if self.wait {
             watch::until_ended(farm, &self.run).await?;
         }
+        if self.dry_run {
+            return farm.client.gate_dry_run(&self.run, request).await;
+        }
         loop {
-            let report = self.ask(farm, request, self.dry_run).await?;
-            if report.verdict.is_some() || report.measurements.is_empty() || self.dry_run {
+            let report = farm.client.gate(&self.run, request).await?;
+            if report.verdict.is_some() || report.measurements.is_empty() {
                 return Ok(report);
             }
             note("Some cases look slower, so both builds are being timed again");
@@ -92,10 +92,5 @@ impl Gate {
                 watch::until_ended(farm, run).await?;
             }
         }
-    }
-
-    async fn ask(&self, farm: &Farm, request: &GateRequest, dry_run: bool) -> Result<GateReport> {
-        let path = format!("/v1/runs/{}/gate{}", self.run, if dry_run { "/rehearse" } else { "" });
-        Ok(farm.client.post(&path, request).await?)
     }
 }

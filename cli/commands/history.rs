@@ -33,8 +33,8 @@ impl History {
     pub async fn run(self) -> Result {
         let History { case, job, suite, target, runs, json, connection } = self;
         let query = HistoryQuery { case: Some(case.clone()), job, suite, target, runs: Some(runs) };
-        let ask = async |farm: &Farm| Ok(farm.client.query("/v1/history", &query).await?);
-        let histories: Vec<CaseHistory> = connection.with(ask).await?;
+        let ask = async |farm: &Farm| farm.client.history(&query).await;
+        let histories = connection.with(ask).await?;
         if histories.is_empty() {
             return Err(Failure::input(format_args!(
                 "none of those runs has a case called {case}"

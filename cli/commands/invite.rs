@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use gfxfarm_agent::Invitation;
-use gfxfarm_agent::client::Client;
 use gfxfarm_jobs::id::OwnerName;
 use gfxfarm_jobs::wire::{IssuedToken, NewInvitation};
 
+use crate::client::Client;
 use crate::exit::{Exit, Failure, Result};
 use crate::farm::Service;
 use crate::output::{note, say};
@@ -37,11 +37,11 @@ impl Invite {
         let publisher = text.parse().map_err(Failure::reading(&file))?;
         let farm = service.connect()?;
         let controller = match public_url {
-            Some(url) => Client::with(&url, "", &service.transport)?.url().to_owned(),
+            Some(url) => Client::new(&url, "", &service.transport)?.url().to_owned(),
             None => farm.client.url().to_owned(),
         };
         let request = NewInvitation { owner: owner.clone(), valid_seconds: expires.as_secs() };
-        let IssuedToken { token: secret } = farm.client.post("/v1/invitations", &request).await?;
+        let IssuedToken { token: secret } = farm.client.invite(&request).await?;
         note(format_args!(
             "Send this to {owner} privately. It joins one machine to {controller} until {}, \
              by `gfxfarm-agent join INVITATION`.",

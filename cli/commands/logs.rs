@@ -1,15 +1,13 @@
 //! `gfxfarm logs`: what programs printed, and the evidence kept with a failure.
 
-use std::collections::BTreeSet;
-
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::CaseReport;
 use gfxfarm_jobs::report::causes::{describe_attempt, describe_finding};
-use gfxfarm_jobs::wire::{Evidence, ProcessLog, ShardLog, ShardSummary};
+use gfxfarm_jobs::wire::{Evidence, ProcessLog, ShardSummary};
 
 use crate::exit::{Exit, Result};
 use crate::farm::{Connection, Farm};
-use crate::history::{CaseFilter, Trace};
+use crate::lookup::{AttemptLog, CaseFilter};
 use crate::output::{note, say};
 
 #[derive(clap::Args)]
@@ -30,7 +28,7 @@ impl Logs {
     }
 
     async fn show(&self, farm: &Farm) -> Result<()> {
-        let shards = farm.shards(&self.run).await?;
+        let shards = farm.client.shards(&self.run).await?;
         let Some(name) = &self.case else {
             let shards = shards.iter().filter(|shard| self.filter.admits_shard(shard));
             return show_shards(farm, shards).await;
@@ -49,7 +47,7 @@ async fn show_shards(farm: &Farm, shards: impl Iterator<Item = &ShardSummary>) -
     }
     for (ShardSummary { number, name, device, .. }, log) in logs {
         say(format_args!("==> shard {number}: {name}, run by {device}"))?;
-        let log: ShardLog = farm.client.get_packed(log).await?;
+        let log = farm.client.shard_log(log).await?;
         log.processes.iter().try_for_each(show_process)?;
     }
     Ok(())
@@ -69,16 +67,21 @@ async fn show_case(farm: &Farm, case: &CaseReport, shards: &[ShardSummary]) -> R
     say(format_args!("==> {} ({}): {status}", case.name, case.origin()))?;
     case.reason.iter().try_for_each(say)?;
     case.findings.iter().map(describe_finding).try_for_each(say)?;
-    let mut shown = BTreeSet::new();
+    let mut shown = Vec::new();
     for (number, attempt) in (1..).zip(&case.attempts) {
         say(format_args!("--> attempt {number}: {}", describe_attempt(attempt)))?;
         if let Some(reference) = attempt.evidence {
-            show_evidence(&farm.evidence(reference).await?)?;
-        } else if shown.insert(attempt.outcome.to_string())
-            && let Some(trace) = Trace::of(farm, case, attempt, shards).await?
-        {
-            // No output is kept for a pass but that of its whole process, so one will do.
-            trace.log.processes.iter().try_for_each(show_process)?;
+            show_evidence(&farm.client.evidence(reference).await?)?;
+            continue;
+        }
+        // An attempt with no evidence has only its process's whole output, which is shown once
+        // for each outcome.
+        if shown.contains(&attempt.outcome) {
+            continue;
+        }
+        shown.push(attempt.outcome);
+        if let Some(found) = AttemptLog::of(farm, case, attempt, shards).await? {
+            found.log.processes.iter().try_for_each(show_process)?;
         }
     }
     Ok(())

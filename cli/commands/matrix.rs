@@ -1,7 +1,6 @@
 //! `gfxfarm matrix`: how far a run's evidence takes each architecture and operating system.
 
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::wire::SupportRow;
 
 use crate::exit::{Exit, Result};
 use crate::farm::{Connection, Farm};
@@ -20,10 +19,10 @@ impl Matrix {
     pub async fn run(self) -> Result {
         let answer = self.answer.open()?;
         let ask = async |farm: &Farm| {
-            farm.insist_on_end(&self.run).await?;
-            Ok(farm.client.get(&format!("/v1/runs/{}/support", self.run)).await?)
+            farm.require_ended(&self.run).await?;
+            farm.client.support_matrix(&self.run).await
         };
-        let rows: Vec<SupportRow> = self.connection.with(ask).await?;
+        let rows = self.connection.with(ask).await?;
         answer.write(&rows, decision::matrix(&rows), || markdown::matrix(&rows))?;
         Ok(Exit::Success)
     }

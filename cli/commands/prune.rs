@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::text::count;
-use gfxfarm_jobs::wire::{self, Pruned};
+use gfxfarm_jobs::wire;
 
 use crate::exit::{Exit, Result};
 use crate::farm::{Connection, Farm};
@@ -29,8 +29,8 @@ impl Prune {
     pub async fn run(self) -> Result {
         let request =
             wire::Prune { older_than_seconds: self.older_than.as_secs(), dry_run: self.dry_run };
-        let ask = async |farm: &Farm| Ok(farm.client.post("/v1/prune", &request).await?);
-        let pruned: Pruned = self.connection.with(ask).await?;
+        let ask = async |farm: &Farm| farm.client.prune(&request).await;
+        let pruned = self.connection.with(ask).await?;
         let (runs, spared) = (count(pruned.runs.len(), "run"), pruned.spared.len());
         let mut lines = Vec::from_iter(pruned.runs.iter().map(ToString::to_string));
         let verb = if self.dry_run { "Would delete" } else { "Deleted" };
@@ -54,9 +54,10 @@ pub struct Pin {
 }
 
 impl Pin {
-    pub async fn run(self, verb: &str) -> Result {
-        let path = format!("/v1/runs/{}/{verb}", self.run);
-        self.connection.with(async |farm| Ok(farm.client.post::<()>(&path, &()).await?)).await?;
+    pub async fn set_pinned(self, is_pinned: bool) -> Result {
+        self.connection
+            .with(async |farm| farm.client.set_pinned(&self.run, is_pinned).await)
+            .await?;
         Ok(Exit::Success)
     }
 }

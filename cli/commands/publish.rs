@@ -31,13 +31,13 @@ impl Publish {
         let (sources, farm) = (sources.collect::<Result<Vec<_>>>()?, self.service.connect()?);
         let publish = async {
             // So that a wrong URL or token is known before a build is packed.
-            farm.client.get::<Vec<Publication>>("/v1/channels").await?;
+            farm.client.channels().await?;
             // Nobody knows yet which jobs will ask what the build holds.
             let build = Build::gather(&sources).await?.send(&farm, Scan::Required).await?;
             let new = NewPublication { version: self.version, build };
-            Ok(farm.client.post(&format!("/v1/channels/{}", self.channel), &new).await?)
+            farm.client.publish(&self.channel, &new).await
         };
-        let published: Publication = interrupt::until(&interrupt::token()?, publish).await?;
+        let published = interrupt::until(&interrupt::token()?, publish).await?;
         say(published.build)?;
         Ok(Exit::Success)
     }
@@ -53,7 +53,7 @@ pub struct Channels {
 
 impl Channels {
     pub async fn run(self) -> Result {
-        let newest: Vec<Publication> = self.service.connect()?.client.get("/v1/channels").await?;
+        let newest = self.service.connect()?.client.channels().await?;
         let row = |it: &Publication| {
             let version = it.version.clone().unwrap_or_default();
             [it.channel.to_string(), version, moment(it.published_at), it.build.to_string()]

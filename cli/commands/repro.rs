@@ -1,13 +1,12 @@
 //! `gfxfarm repro`: a shell script that runs a case with the command and environment that it had.
 
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::job::JobSource;
 use gfxfarm_jobs::report::causes::telling_attempt;
 use gfxfarm_jobs::report::repro;
 
 use crate::exit::{Exit, Failure, Result};
 use crate::farm::{Connection, Farm};
-use crate::history::{CaseFilter, Trace};
+use crate::lookup::{AttemptLog, CaseFilter};
 use crate::output::{note, say};
 
 #[derive(clap::Args)]
@@ -37,11 +36,11 @@ impl Repro {
         }
         let unknown = || Failure::input(format_args!("no command is on record for {}", case.name));
         let attempt = telling_attempt(case).or(case.attempts.last()).ok_or_else(unknown)?;
-        let shards = farm.shards(&self.run).await?;
-        let trace = Trace::of(farm, case, attempt, &shards).await?;
-        let Trace { shard, log } =
-            trace.filter(|trace| !trace.log.processes.is_empty()).ok_or_else(unknown)?;
-        let source: JobSource = farm.client.get_packed(shard.job).await?;
+        let shards = farm.client.shards(&self.run).await?;
+        let found = AttemptLog::of(farm, case, attempt, &shards).await?;
+        let AttemptLog { shard, log } =
+            found.filter(|found| !found.log.processes.is_empty()).ok_or_else(unknown)?;
+        let source = farm.client.job(shard.job).await?;
         let (run, whole_shard) = (&self.run, self.whole_shard);
         let repro =
             repro::Repro { run, case, attempt, shard, log: &log, source: &source, whole_shard };

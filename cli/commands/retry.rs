@@ -1,5 +1,7 @@
 //! `gfxfarm retry`: a new run that inherits what passed.
 
+use std::num::NonZeroU8;
+
 use gfxfarm_jobs::id::RunId;
 
 use super::submit::Waiting;
@@ -27,16 +29,17 @@ impl Retry {
         let Some(state) = &self.connection.state else {
             let reports = self.waiting.open()?;
             let farm = self.connection.service.connect()?;
-            return self.waiting.start(&farm, reports, farm.retry(&self.run)).await;
+            return self.waiting.start(&farm, reports, farm.client.retry(&self.run)).await;
         };
         let (reports, stop) = (self.waiting.reports.open(Stream::Out)?, interrupt::token()?);
         let local = LocalFarm::open(Some(local::existing(state)?)).await?;
         let work = async |local: &mut LocalFarm| {
-            if is_cpu_only(&local.farm().report(&self.run).await?) {
-                self.fleet.cpu_agents.get_or_insert(std::num::NonZeroU8::MIN);
+            let report = local.farm().client.report(&self.run).await?.head;
+            if self.fleet.cpu_agents.is_none() && is_cpu_only(&report) {
+                self.fleet.cpu_agents = Some(NonZeroU8::MIN);
             }
-            let submit = async |farm: &Farm| farm.retry(&self.run).await;
-            local.conduct(&self.fleet, false, reports, &stop, submit).await
+            let submit = async |farm: &Farm| farm.client.retry(&self.run).await;
+            local.run_to_end(&self.fleet, false, reports, &stop, submit).await
         };
         local.with(work).await
     }

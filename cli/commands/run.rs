@@ -25,14 +25,14 @@ pub struct Run {
 impl Run {
     pub async fn run(self) -> Result {
         let reports = self.reports.open(Stream::Out)?;
-        let mut parcel = self.job.load()?.into_parcel()?;
-        parcel.is_local = true;
-        let needs_gpu = parcel.loaded.job.names_a_gpu();
+        let mut job = self.job.load()?.prepare()?;
+        job.is_local = true;
+        let needs_gpu = job.loaded.job.names_a_gpu();
         let stop = interrupt::token()?;
         let local = LocalFarm::open(self.state.as_deref()).await?;
-        let submit = async |farm: &_| parcel.submit(farm).await;
+        let submit = async |farm: &_| job.submit(farm).await;
         local
-            .with(async |it| it.conduct(&self.fleet, needs_gpu, reports, &stop, submit).await)
+            .with(async |it| it.run_to_end(&self.fleet, needs_gpu, reports, &stop, submit).await)
             .await
     }
 }

@@ -6,7 +6,7 @@ use gfxfarm_jobs::id::{ChannelName, ScheduleName};
 use gfxfarm_jobs::job::TargetEntry;
 use gfxfarm_jobs::target::Target;
 use gfxfarm_jobs::text::list;
-use gfxfarm_jobs::wire::{self, NewSchedule, RunSummary, ScheduleSummary, Slot};
+use gfxfarm_jobs::wire::{self, NewSchedule, ScheduleSummary, Slot};
 
 use super::submit::Waiting;
 use crate::exit::{Exit, Failure, Result};
@@ -86,24 +86,18 @@ impl Schedule {
         match self {
             Schedule::Add(add) => add.run().await?,
             Schedule::List { json, service } => {
-                let all: Vec<ScheduleSummary> =
-                    service.connect()?.client.get("/v1/schedules").await?;
+                let all = service.connect()?.client.schedules().await?;
                 let text =
                     all.iter().map(describe).reduce(|text, next| format!("{text}\n\n{next}"));
                 json.answer(&all, text.as_deref().unwrap_or("There are no schedules."))?;
             }
             Schedule::Remove { name, service } => {
-                service
-                    .connect()?
-                    .client
-                    .post::<()>(&format!("/v1/schedules/{name}/remove"), &())
-                    .await?;
+                service.connect()?.client.remove_schedule(&name).await?;
             }
             Schedule::RunNow { name, waiting, service } => {
                 let reports = waiting.open()?;
-                let (farm, path) = (service.connect()?, format!("/v1/schedules/{name}/run-now"));
-                let submit = async { Ok(farm.client.post::<RunSummary>(&path, &()).await?.run) };
-                return waiting.start(&farm, reports, submit).await;
+                let farm = service.connect()?;
+                return waiting.start(&farm, reports, farm.client.run_schedule_now(&name)).await;
             }
         }
         Ok(Exit::Success)
@@ -114,19 +108,19 @@ impl Add {
     async fn run(self) -> Result<()> {
         let job = self.job.load()?;
         let channels = assign(&self.channel, &job.job.targets)?;
-        let parcel = job.into_parcel_without(|entry| channels[entry].is_some())?;
+        let job = job.prepare_without(|entry| channels[entry].is_some())?;
         let farm = self.service.connect()?;
         let schedule = wire::Schedule {
             name: self.name,
             cron: self.cron,
             zone: self.zone,
-            submission: interrupt::until(&interrupt::token()?, parcel.send(&farm)).await?,
+            submission: interrupt::until(&interrupt::token()?, job.send(&farm)).await?,
             channels,
             wait_seconds: self.wait_for_build.as_secs(),
             repeat_builds: self.repeat_builds,
         };
         let new = NewSchedule { schedule, replace: self.replace };
-        say(describe(&farm.client.post("/v1/schedules", &new).await?))
+        say(describe(&farm.client.add_schedule(&new).await?))
     }
 }
 

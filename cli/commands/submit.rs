@@ -23,9 +23,9 @@ pub struct Submit {
 impl Submit {
     pub async fn run(self) -> Result {
         let reports = self.waiting.open()?;
-        let parcel = self.job.load()?.into_parcel()?;
+        let job = self.job.load()?.prepare()?;
         let farm = self.service.connect()?;
-        self.waiting.start(&farm, reports, parcel.submit(&farm)).await
+        self.waiting.start(&farm, reports, job.submit(&farm)).await
     }
 }
 

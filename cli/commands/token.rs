@@ -3,8 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use gfxfarm_jobs::id::OwnerName;
-use gfxfarm_jobs::wire::{IssuedToken, NewToken, Role, TokenSummary};
+use gfxfarm_jobs::wire::{NewToken, Role, TokenSummary};
 
+use crate::client::TokenId;
 use crate::exit::{Exit, Result};
 use crate::farm::Service;
 use crate::output::{JsonFlag, say, table};
@@ -32,8 +33,7 @@ pub enum Token {
     /// Lock out whoever holds a token, or withdraw an invitation
     Revoke {
         /// As `token list` shows it
-        #[arg(value_parser = id)]
-        id: String,
+        id: TokenId,
         #[command(flatten)]
         service: Service,
     },
@@ -44,28 +44,22 @@ impl Token {
         match self {
             Token::Create { role, owner, service } => {
                 let (farm, request) = (service.connect()?, NewToken { role, owner });
-                say(farm.client.post::<IssuedToken>("/v1/tokens", &request).await?.token)?;
+                say(farm.client.create_token(&request).await?.token)?;
             }
             Token::List { json, service } => {
-                let tokens: Vec<TokenSummary> = service.connect()?.client.get("/v1/tokens").await?;
+                let tokens = service.connect()?.client.tokens().await?;
                 let header = ["ID", "ROLE", "OWNER", "CREATED", "NOTE"];
                 json.answer(&tokens, table(header, tokens.iter().map(row)))?;
             }
             Token::Revoke { id, service } => {
-                let path = format!("/v1/tokens/{id}/revoke");
                 let TokenSummary { role, owner, .. } =
-                    service.connect()?.client.post(&path, &()).await?;
+                    service.connect()?.client.revoke_token(&id).await?;
                 let whose = owner.map_or("the".to_owned(), |owner| format!("{owner}'s"));
                 say(format_args!("Revoked {whose} {role} token {id}"))?;
             }
         }
         Ok(Exit::Success)
     }
-}
-
-fn id(text: &str) -> std::result::Result<String, &'static str> {
-    let is_id = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_id.then(|| text.to_lowercase()).ok_or("an id is 12 hexadecimal digits; see `token list`")
 }
 
 fn row(token: &TokenSummary) -> [String; 5] {

@@ -8,7 +8,7 @@ use gfxfarm_jobs::text::printable;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesEnd, BytesStart, BytesText, Event};
 
-use crate::farm::Cases;
+use crate::client::Cases;
 
 /// One `<testsuite>`: a stretch of cases from the same suite, variant and place.
 struct Suite {

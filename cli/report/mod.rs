@@ -1,6 +1,7 @@
 //! What is written when a run has ended: JSON, JUnit, HTML, and a summary for people.
 
 mod answer;
+mod causes;
 pub mod decision;
 mod json;
 mod junit;
@@ -15,6 +16,7 @@ use gfxfarm_jobs::id::RunId;
 pub use self::answer::AnswerFlags;
 use self::summary::Summary;
 pub use self::summary::is_cpu_only;
+use crate::client::SpooledReport;
 use crate::exit::{Failure, Result};
 use crate::farm::Farm;
 use crate::output::{Destination, Stream, is_dash};
@@ -76,35 +78,30 @@ impl ReportFlags {
 
 impl Reports {
     pub async fn write(self, farm: &Farm, run: &RunId) -> Result {
-        let report = farm.report(run).await?;
+        let SpooledReport { head: report, cases: notable } = farm.client.report(run).await?;
         let wants_all = self.junit.is_some() || self.all_cases && self.json.is_some();
         let cases = match wants_all || report.counts.total <= summary::MAX_TIMED_CASES {
-            true => Some(farm.cases(run, None).await?),
+            true => Some(farm.client.cases(run, None).await?),
             false => None,
         };
         if let Some(cases) = cases.as_ref().filter(|_| report.verdict.is_some())
-            && cases.count != report.counts.total
+            && cases.count() != report.counts.total
         {
-            let (count, total) = (cases.count, report.counts.total);
+            let (count, total) = (cases.count(), report.counts.total);
             return Err(Failure::operating(format!("only {count} of the {total} cases arrived")));
         }
-        let summary = Summary::gather(farm, &report, cases.as_ref()).await?;
+        let summary = Summary::gather(farm, &report, &notable, cases.as_ref()).await?;
         // First, so that a full disk does not also cost the verdict.
         self.summary.line(&summary.render(self.summary))?;
-        match (self.json, &cases) {
-            (Some(json), Some(cases)) if self.all_cases => {
-                json.write(|out| json::write(out, &report, cases.iter()?))?;
-            }
-            (Some(json), _) => {
-                json.write(|out| json::write(out, &report, report.cases.iter().map(Ok)))?;
-            }
-            (None, _) => {}
+        if let Some(json) = self.json {
+            let listed = cases.as_ref().filter(|_| self.all_cases).unwrap_or(&notable);
+            json.write(|out| json::write(out, &report, listed))?;
         }
         if let Some((junit, cases)) = self.junit.zip(cases) {
             junit.write(|out| junit::write(out, &report, &cases))?;
         }
         if let Some(html) = self.html {
-            let page = farm.html(run).await?;
+            let page = farm.client.report_page(run).await?;
             html.write(|out| out.write_all(&page))?;
         }
         Ok(report.verdict.into())

@@ -4,28 +4,28 @@ use std::collections::BTreeMap;
 
 use console::{Color, Style};
 use gfxfarm_jobs::device::CPU_ARCH;
-use gfxfarm_jobs::report::causes::{Group, describe_finding, groups, telling_attempt};
+use gfxfarm_jobs::report::causes::{describe_finding, telling_attempt};
 use gfxfarm_jobs::report::{CaseReport, Report, RunState, Status, TargetReport, Verdict};
 use gfxfarm_jobs::result::Measurement;
 use gfxfarm_jobs::text::count;
 use gfxfarm_jobs::wire::Evidence;
 
+use super::causes::{Causes, Group, MAX_EXAMPLES};
+use crate::client::Cases;
 use crate::exit::Result;
-use crate::farm::{Cases, Farm};
+use crate::farm::Farm;
 use crate::output::{Stream, one_line, quoted, table};
 
 /// Larger runs are not fetched whole just to add up their kernel times.
 pub const MAX_TIMED_CASES: u64 = 20_000;
-const MAX_GROUPS: usize = 8;
 const MAX_GROUPS_WITH_OUTPUT: usize = 3;
-const MAX_EXAMPLES: usize = 3;
 const MAX_OUTPUT_LINES: usize = 6;
 const MAX_REASONS: usize = 10;
 const WIDTH: usize = 200;
 
 pub struct Summary<'a> {
     report: &'a Report,
-    groups: Vec<Group<'a>>,
+    causes: Causes,
     /// What the first case of each leading group printed.
     outputs: Vec<String>,
     timings: BTreeMap<String, Timing>,
@@ -42,42 +42,50 @@ struct Timing {
 }
 
 impl<'a> Summary<'a> {
-    pub async fn gather(farm: &'a Farm, report: &'a Report, cases: Option<&Cases>) -> Result<Self> {
-        let groups = groups(&report.cases);
+    /// `notable` are the report's own cases, and `all` the run's, if they were fetched.
+    pub async fn gather(
+        farm: &'a Farm,
+        report: &'a Report,
+        notable: &Cases,
+        all: Option<&Cases>,
+    ) -> Result<Self> {
+        let causes = Causes::find(|| notable.iter())?;
         let mut outputs = Vec::new();
-        for group in groups.iter().take(MAX_GROUPS_WITH_OUTPUT) {
-            let failed = Some(group.cases[0]).filter(|_| group.status == Status::Failed);
+        for group in causes.leading.iter().take(MAX_GROUPS_WITH_OUTPUT) {
+            let failed = group.examples.first().filter(|_| group.status == Status::Failed);
             let mut evidence = Evidence::default();
             if let Some(reference) = failed.and_then(|case| telling_attempt(case)?.evidence) {
-                // The verdict matters more than its illustration.
-                evidence = farm.evidence(reference).await.unwrap_or_default();
+                // The verdict is printed even if the output cannot be fetched.
+                evidence = farm.client.evidence(reference).await.unwrap_or_default();
             }
             outputs.push(evidence.output);
         }
         let mut timings = BTreeMap::new();
-        if let Some(cases) = cases.filter(|_| report.counts.total <= MAX_TIMED_CASES) {
-            cases.iter()?.try_for_each(|case| case.map(|case| add_timing(&mut timings, &case)))?;
+        if let Some(cases) = all.filter(|_| report.counts.total <= MAX_TIMED_CASES) {
+            for case in cases.iter()? {
+                add_timing(&mut timings, &case?);
+            }
         }
-        Ok(Summary { report, groups, outputs, timings, flags: farm.flags.as_deref() })
+        Ok(Summary { report, causes, outputs, timings, flags: farm.flags.as_deref() })
     }
 
     pub fn render(&self, stream: Stream) -> String {
         let plain = if stream == Stream::Err { Style::new().for_stderr() } else { Style::new() };
         let paint = |color, text: String| plain.clone().bold().fg(color).apply_to(text).to_string();
         let mut sections: Vec<Vec<String>> = Vec::new();
-        for (index, group) in self.groups.iter().enumerate().take(MAX_GROUPS) {
+        for (index, group) in self.causes.leading.iter().enumerate() {
             let (word, color) = match group.status {
                 Status::Failed => ("failed", Color::Red),
                 Status::NotRun => ("not run", Color::Yellow),
                 _ => ("flaky", Color::Yellow),
             };
-            let title = paint(color, format!("{} {word}", group.cases.len()));
+            let title = paint(color, format!("{} {word}", group.size));
             let mut lines = vec![format!("{title}: {}", one_line(&group.cause, WIDTH))];
             lines.extend(examples(group, self.outputs.get(index).map_or("", String::as_str)));
             sections.push(lines);
         }
-        if let Some(rest @ [_, ..]) = self.groups.get(MAX_GROUPS..) {
-            let cases = count(rest.iter().map(|group| group.cases.len()).sum::<usize>(), "case");
+        if self.causes.other_cases > 0 {
+            let cases = count(self.causes.other_cases, "case");
             sections.push(vec![format!("and {cases} with other causes, which --json lists")]);
         }
         sections.extend([self.targets(), self.timings(), self.next_steps()]);
@@ -125,16 +133,15 @@ impl<'a> Summary<'a> {
     }
 
     fn next_steps(&self) -> Vec<String> {
-        let Some(worst) = self.groups.first() else { return Vec::new() };
+        let Some(worst) = self.causes.leading.first() else { return Vec::new() };
         let Some(flags) = self.flags else {
             return vec!["With --state DIR, a run is kept for `logs`, `repro` and `retry`.".into()];
         };
         let run = &self.report.run;
         let mut lines = vec!["Next:".to_owned()];
-        let tried = self.groups.iter().map(|group| group.cases[0]);
-        if let Some(case) = tried.into_iter().find(|case| telling_attempt(case).is_some()) {
-            let dashes = if case.name.starts_with('-') { "-- " } else { "" };
-            let name = quoted(&case.name);
+        if let Some(name) = &self.causes.case_to_inspect {
+            let dashes = if name.starts_with('-') { "-- " } else { "" };
+            let name = quoted(name);
             lines.push(format!("  gfxfarm logs{flags} {run} {dashes}{name}"));
             lines.push(format!("  gfxfarm repro{flags} {run} {dashes}{name}"));
         }
@@ -176,7 +183,7 @@ pub fn is_cpu_only(report: &Report) -> bool {
 
 fn examples(group: &Group, output: &str) -> Vec<String> {
     let mut lines = Vec::new();
-    for (index, case) in group.cases.iter().enumerate().take(MAX_EXAMPLES) {
+    for (index, case) in group.examples.iter().enumerate() {
         lines.push(format!(
             "  {}  ({})",
             one_line(&case.name, WIDTH),
@@ -187,14 +194,14 @@ fn examples(group: &Group, output: &str) -> Vec<String> {
         }
         let reason = case.reason.as_deref().and_then(|reason| beyond(reason, &group.cause));
         let findings = case.findings.iter().take(MAX_EXAMPLES).map(describe_finding);
-        let details = reason.into_iter().chain(trail(case)).chain(findings);
+        let details = reason.into_iter().chain(attempt_sequence(case)).chain(findings);
         lines.extend(details.map(|detail| format!("    {}", one_line(&detail, WIDTH))));
         let output: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
         let tail = &output[output.len().saturating_sub(MAX_OUTPUT_LINES)..];
         lines.extend(tail.iter().map(|line| format!("    | {}", one_line(line, WIDTH))));
     }
-    if group.cases.len() > MAX_EXAMPLES {
-        lines.push(format!("  and {} more", group.cases.len() - MAX_EXAMPLES));
+    if let more @ 1.. = group.size - group.examples.len() as u64 {
+        lines.push(format!("  and {more} more"));
     }
     lines
 }
@@ -206,7 +213,7 @@ fn beyond(reason: &str, cause: &str) -> Option<String> {
 }
 
 /// `failed on a/cpu, then passed on b/cpu (11 times)`.
-fn trail(case: &CaseReport) -> Option<String> {
+fn attempt_sequence(case: &CaseReport) -> Option<String> {
     let steps =
         case.attempts.iter().map(|it| format!("{} on {}/{}", it.outcome, it.agent, it.device));
     let steps: Vec<_> = steps.collect();
@@ -214,7 +221,7 @@ fn trail(case: &CaseReport) -> Option<String> {
         1 => same[0].clone(),
         times => format!("{} ({times} times)", same[0]),
     });
-    steps.reduce(|trail, step| format!("{trail}, then {step}"))
+    steps.reduce(|text, step| format!("{text}, then {step}"))
 }
 
 fn add_timing(timings: &mut BTreeMap<String, Timing>, case: &CaseReport) {

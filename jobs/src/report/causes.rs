@@ -19,8 +19,7 @@ pub struct Group<'a> {
 pub fn groups(cases: &[CaseReport]) -> Vec<Group<'_>> {
     let mut groups = BTreeMap::new();
     for case in cases {
-        let Some(status) = case.status.filter(|&status| status >= Status::Flaky) else { continue };
-        let cause = cause(case, status);
+        let Some((status, cause)) = cause_of(case) else { continue };
         let key = (status, without_values(&cause));
         groups.entry(key).or_insert(Group { status, cause, cases: Vec::new() }).cases.push(case);
     }
@@ -33,6 +32,12 @@ pub fn groups(cases: &[CaseReport]) -> Vec<Group<'_>> {
 pub fn without_values(reason: &str) -> String {
     let words = reason.split(|c: char| !c.is_alphanumeric());
     words.filter(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect()
+}
+
+/// `None` unless the case is flaky, failed or not run.
+pub fn cause_of(case: &CaseReport) -> Option<(Status, String)> {
+    let status = case.status.filter(|&status| status >= Status::Flaky)?;
+    Some((status, cause(case, status)))
 }
 
 fn cause(case: &CaseReport, status: Status) -> String {

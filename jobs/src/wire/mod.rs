@@ -3,6 +3,7 @@
 mod access;
 mod agent;
 mod client;
+mod damage;
 mod gate;
 mod history;
 mod log;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::access::*;
 pub use self::agent::*;
 pub use self::client::*;
+pub use self::damage::*;
 pub use self::gate::*;
 pub use self::history::*;
 pub use self::log::*;

@@ -1,10 +1,11 @@
 //! Finds a case in a run, and the processes that made one of its attempts.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::io;
 
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::{AttemptReport, CaseReport};
-use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::text::suggestion;
 use gfxfarm_jobs::wire::{ShardLog, ShardSummary};
 
@@ -28,11 +29,13 @@ pub struct CaseFilter {
 impl CaseFilter {
     /// At least one, the worst first.
     pub async fn find(&self, farm: &Farm, run: &RunId, name: &str) -> Result<Vec<CaseReport>> {
-        let named = farm.cases(run, Some(name)).await?;
-        let mut cases = named.iter()?.collect::<std::io::Result<Vec<_>>>()?;
+        let named = farm.client.cases(run, Some(name)).await?;
+        let mut cases = named.iter()?.collect::<io::Result<Vec<_>>>()?;
         if cases.is_empty() {
-            let report = farm.report(run).await?;
-            let hint = suggestion(name, report.cases.iter().map(|case| case.name.as_str()));
+            let notable = farm.client.report(run).await?.cases;
+            let names = notable.iter()?.map(|case| Ok(case?.name));
+            let names = names.collect::<io::Result<BTreeSet<_>>>()?;
+            let hint = suggestion(name, names.iter().map(String::as_str));
             return Err(Failure::input(format_args!("run {run} has no case `{name}`{hint}")));
         }
         let first = cases[0].origin();
@@ -57,27 +60,27 @@ impl CaseFilter {
 }
 
 /// The shard of an attempt, with only those of its processes that were given the case.
-pub struct Trace<'a> {
+pub struct AttemptLog<'a> {
     pub shard: &'a ShardSummary,
     pub log: ShardLog,
 }
 
-impl<'a> Trace<'a> {
+impl<'a> AttemptLog<'a> {
     /// `None` if the shard sent no log, as when its agent was lost.
     pub async fn of(
         farm: &Farm,
         case: &CaseReport,
         attempt: &AttemptReport,
         shards: &'a [ShardSummary],
-    ) -> Result<Option<Trace<'a>>> {
+    ) -> Result<Option<AttemptLog<'a>>> {
         let shard = shards.iter().find(|shard| shard.number == attempt.shard);
         let Some((shard, log)) = shard.and_then(|it| Some((it, it.log?))) else { return Ok(None) };
-        let mut log: ShardLog = farm.client.get_packed(log).await?;
-        let listing: Option<Listing> = match shard.listing {
-            Some(listing) => Some(farm.client.get_packed(listing).await?),
+        let mut log = farm.client.shard_log(log).await?;
+        let listing = match shard.listing {
+            Some(listing) => Some(farm.client.listing(listing).await?),
             None => None,
         };
         log.keep_only(&case.name, listing.as_ref());
-        Ok(Some(Trace { shard, log }))
+        Ok(Some(AttemptLog { shard, log }))
     }
 }

@@ -10,6 +10,7 @@ mod debian;
 mod examples;
 mod faults;
 mod first_day;
+mod first_release;
 mod gate;
 mod googletest;
 mod harness;

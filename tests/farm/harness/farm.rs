@@ -1,17 +1,38 @@
 //! A controller and its agents, each a process of its own.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use gfxfarm_jobs::wire::{DeviceState, DeviceSummary};
 use nix::sys::signal::Signal;
 
-use super::{Ended, Gpu, Lab, Process, Results, eventually};
+use super::{CURRENT, Ended, Gpu, Lab, Process, Results, eventually};
+
+/// Which `gfxfarm` is started for each part.
+pub struct Programs {
+    pub controller: PathBuf,
+    pub agent: PathBuf,
+    pub client: PathBuf,
+}
+
+impl Programs {
+    pub fn all(program: &Path) -> Programs {
+        Programs { controller: program.into(), agent: program.into(), client: program.into() }
+    }
+}
+
+impl Default for Programs {
+    fn default() -> Programs {
+        Programs::all(Path::new(CURRENT))
+    }
+}
 
 pub struct Farm<'a> {
     lab: &'a Lab,
     pub url: String,
     pub token: String,
+    pub programs: Programs,
     flags: String,
     environment: Vec<(&'static str, String)>,
     // In this order, so that agents can still take their leave.
@@ -31,6 +52,19 @@ impl<'a> Farm<'a> {
         flags: &str,
         environment: Vec<(&'static str, String)>,
     ) -> Farm<'a> {
+        Farm::launch(lab, flags, environment, Programs::default())
+    }
+
+    pub fn start_with(lab: &'a Lab, flags: &str, programs: Programs) -> Farm<'a> {
+        Farm::launch(lab, flags, Vec::new(), programs)
+    }
+
+    fn launch(
+        lab: &'a Lab,
+        flags: &str,
+        environment: Vec<(&'static str, String)>,
+        programs: Programs,
+    ) -> Farm<'a> {
         // A loopback address of its own keeps the port free while the controller restarts.
         static FARMS: AtomicU8 = AtomicU8::new(1);
         let number = FARMS.fetch_add(1, Ordering::Relaxed);
@@ -42,6 +76,7 @@ impl<'a> Farm<'a> {
             url: format!("http://127.{}.0.{number}:0", 1 + std::process::id() % 250),
             token: String::new(),
             flags: database_flag.fold(flags.to_owned(), |flags, more| flags + &more),
+            programs,
             environment,
             agents: BTreeMap::new(),
             controller: None,
@@ -55,7 +90,7 @@ impl<'a> Farm<'a> {
     pub fn start_controller(&mut self) {
         let address = self.url.trim_start_matches("http://");
         let arguments = format!("controller --state controller --listen {address} {}", self.flags);
-        let mut command = self.lab.command(&arguments);
+        let mut command = self.lab.command_of(&self.programs.controller, &arguments);
         command.envs(self.environment.clone());
         let mut controller = Process::start(command);
         eventually("the controller listens", || {
@@ -71,7 +106,11 @@ impl<'a> Farm<'a> {
     }
 
     pub fn spawn_as(&self, token: &str, arguments: &str) -> Process {
-        let mut command = self.lab.command(arguments);
+        self.spawn_program(&self.programs.client, token, arguments)
+    }
+
+    fn spawn_program(&self, program: &Path, token: &str, arguments: &str) -> Process {
+        let mut command = self.lab.command_of(program, arguments);
         command.env("GFXFARM_URL", &self.url).env("GFXFARM_TOKEN", token);
         Process::start(command)
     }
@@ -87,7 +126,8 @@ impl<'a> Farm<'a> {
     /// Starts an agent and waits until its devices are known and have been probed.
     pub fn agent_via(&mut self, url: &str, name: &str, flags: &str) {
         let arguments = format!("agent --controller {url} --name {name} --state {name} {flags}");
-        let mut agent = self.spawn_as(&self.new_token("lab"), &arguments);
+        let mut agent =
+            self.spawn_program(&self.programs.agent, &self.new_token("lab"), &arguments);
         eventually(&format!("{name} has joined"), || {
             assert!(agent.status().is_none(), "{}", agent.stderr());
             let states = self.states_of(name);

@@ -21,7 +21,7 @@ use tempfile::TempDir;
 
 pub use self::browser::Browser;
 pub use self::debian::Debian;
-pub use self::farm::Farm;
+pub use self::farm::{Farm, Programs};
 pub use self::gpu::{Gpu, HANG_LINE, RUNTIME_HANG};
 pub use self::network::{cutting_proxy, forward_proxy, serve_file, serve_refusal};
 pub use self::nights::Receiver;
@@ -30,6 +30,8 @@ pub use self::process::{Ended, Process, is_alive};
 pub use self::results::{Results, outcomes, places};
 pub use self::visitor::Visitor;
 
+/// The `gfxfarm` under test.
+pub const CURRENT: &str = env!("CARGO_BIN_EXE_gfxfarm");
 /// Generous, since it is reached only when a test is about to fail.
 const PATIENCE: Duration = Duration::from_secs(180);
 /// A test that never ends by itself, as far as a test suite can tell.
@@ -122,7 +124,12 @@ impl Lab {
     /// gfxfarm with these arguments, which are split as a shell would, and nothing of the
     /// developer's own farm or GPUs.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gfxfarm"));
+        self.command_of(Path::new(CURRENT), arguments)
+    }
+
+    /// As [`Lab::command`], for any version of gfxfarm.
+    pub fn command_of(&self, program: &Path, arguments: &str) -> Command {
+        let mut command = Command::new(program);
         command.args(shlex::split(arguments).unwrap()).current_dir(self.root()).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.root());
         command.env("TMPDIR", self.path("tmp"));
@@ -144,7 +151,7 @@ impl Lab {
 
     /// Runs a script in the lab, with gfxfarm on its `PATH`.
     pub fn shell(&self, script: &str) -> Ended {
-        let binaries = Path::new(env!("CARGO_BIN_EXE_gfxfarm")).parent().unwrap();
+        let binaries = Path::new(CURRENT).parent().unwrap();
         let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("sh");
         command.args(["-c", script]).current_dir(self.root()).env("PATH", path);

@@ -10,15 +10,17 @@ mod idle;
 mod load;
 mod nights;
 mod pages;
+mod requests;
 mod starts;
 mod suites;
+mod wide;
 
 use std::process::ExitCode;
 use std::time::Instant;
 
 type Group = fn(&mut Figures);
 
-const GROUPS: [(&str, Group); 10] = [
+const GROUPS: [(&str, Group); 12] = [
     ("suites", suites::measure),
     ("starts", starts::measure),
     ("idle", idle::measure),
@@ -26,6 +28,8 @@ const GROUPS: [(&str, Group); 10] = [
     ("nights", nights::measure),
     ("delivery", delivery::measure),
     ("pages", pages::measure),
+    ("failures", load::failures::measure),
+    ("wide", wide::measure),
     ("load-fleet", load::fleet),
     ("load-shards", load::shards),
     ("load-storage", load::storage),

@@ -8,12 +8,12 @@ use gfxfarm_agent::client::{Client, Error};
 use gfxfarm_jobs::blob::{self, Digest};
 use gfxfarm_jobs::device::{DeviceInfo, Os};
 use gfxfarm_jobs::id::LeaseId;
-use gfxfarm_jobs::result::{CaseIndex, Outcome};
+use gfxfarm_jobs::result::{CaseIndex, Details, Outcome};
 use gfxfarm_jobs::selection::Selection;
 use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::wire::{
-    Close, Condition, End, Execution, Lease, Order, Orders, PROTOCOL, ProcessLog, Progress,
-    Receipt, ShardLog, Work,
+    Close, Condition, End, Evidence, EvidenceRef, Execution, Lease, Notes, Order, Orders, PROTOCOL,
+    ProcessLog, Progress, Receipt, ShardLog, Work,
 };
 use serde_json::json;
 use tokio::runtime::Runtime;
@@ -36,6 +36,8 @@ pub struct Script {
     pub cases: usize,
     /// What a case is said to have taken, which decides the size of shards.
     pub seconds: fn(CaseIndex) -> f32,
+    /// Whether a case gives a wrong result, on every attempt.
+    pub fails: fn(CaseIndex) -> bool,
 }
 
 pub struct Crowd {
@@ -189,20 +191,51 @@ impl Shared {
         self.may_finish.subscribe().wait_for(|&may| may).await.unwrap();
         let _turn = self.reporting.acquire().await.unwrap();
 
-        let pass = |case| {
-            (case, Execution::new(Outcome::Passed, (self.script.seconds)(case), Default::default()))
-        };
-        let results = Vec::from_iter(cases.iter().map(pass));
+        let results = Vec::from_iter(cases.iter().map(|case| (case, self.execute(case))));
         let pages = results.len().div_ceil(RESULTS_PER_REPORT) as u32;
         for (sequence, page) in (0..).zip(results.chunks(RESULTS_PER_REPORT)) {
             let close = match sequence + 1 == pages {
                 true => Some(self.close(lease, cases, &results).await),
                 false => None,
             };
-            self.report(lease, sequence, page.to_vec(), close).await;
+            let page = self.with_evidence(page.to_vec()).await;
+            self.report(lease, sequence, page, close).await;
         }
         tally.finished.fetch_add(1, Relaxed);
         tally.span.lock().unwrap().as_mut().unwrap().1 = Instant::now();
+    }
+
+    fn execute(&self, case: CaseIndex) -> Execution {
+        let seconds = (self.script.seconds)(case);
+        if !(self.script.fails)(case) {
+            return Execution::new(Outcome::Passed, seconds, Notes::default());
+        }
+        let reason = format!(
+            "conv_common.hpp:412: Expected: (error) < (threshold), actual: 0.{case} vs 0.001"
+        );
+        Execution::new(Outcome::Failed, seconds, Details::because(reason).into())
+    }
+
+    /// Uploads the output of a report's failures as one blob, and points each of them at its own.
+    async fn with_evidence(
+        &self,
+        mut results: Vec<(CaseIndex, Execution)>,
+    ) -> Vec<(CaseIndex, Execution)> {
+        let failures = results.iter().filter(|(_, result)| result.notes.is_some());
+        let evidence = Vec::from_iter(failures.map(|(case, result)| Evidence {
+            output: output(*case, result),
+            ..Evidence::default()
+        }));
+        if evidence.is_empty() {
+            return results;
+        }
+        let packed = blob::pack(&evidence).unwrap();
+        let blob = insist(|| self.client.put_bytes(packed.clone())).await;
+        let notes = results.iter_mut().filter_map(|(_, result)| result.notes.as_mut());
+        for (index, notes) in (0..).zip(notes) {
+            notes.evidence = Some(EvidenceRef { blob, index });
+        }
+        results
     }
 
     /// Uploads a log of the shard's own, as googletest would have written it.
@@ -212,10 +245,7 @@ impl Shared {
         cases: &Selection,
         results: &[(CaseIndex, Execution)],
     ) -> Close {
-        let lines = results.iter().take(CASES_LOGGED).map(|(case, result)| {
-            let (name, ms) = (name(*case), (result.seconds * 1e3).round());
-            format!("[ RUN      ] {name}\n[       OK ] {name} ({ms} ms)\n")
-        });
+        let lines = results.iter().take(CASES_LOGGED).map(|(case, result)| output(*case, result));
         let process = ProcessLog {
             command: Default::default(),
             cases: cases.clone(),
@@ -255,6 +285,14 @@ async fn insist<T, F: Future<Output = Result<T, Error>>>(request: impl Fn() -> F
     }
 }
 
-fn name(case: CaseIndex) -> String {
+fn output(case: CaseIndex, result: &Execution) -> String {
+    let (name, ms) = (name(case), (result.seconds * 1e3).round());
+    match result.reason() {
+        None => format!("[ RUN      ] {name}\n[       OK ] {name} ({ms} ms)\n"),
+        Some(reason) => format!("[ RUN      ] {name}\n{reason}\n[  FAILED  ] {name} ({ms} ms)\n"),
+    }
+}
+
+pub fn name(case: CaseIndex) -> String {
     format!("Full/GPU_Solver{}_FP32.Forward/{}", case / 500, case % 500)
 }

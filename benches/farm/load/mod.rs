@@ -1,6 +1,7 @@
 //! One controller under a made-up fleet, on loopback: its size, its pace and what it stores.
 
 mod crowd;
+pub mod failures;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
@@ -16,7 +17,8 @@ use crate::{Figures, median, megabytes, timed};
 
 const AGENTS: usize = 10_000;
 /// Cases so long that each is a shard of its own.
-const FLEET: Script = Script { agents: AGENTS, arch: "gfx1100", cases: AGENTS, seconds: |_| 400.0 };
+const FLEET: Script =
+    Script { agents: AGENTS, arch: "gfx1100", cases: AGENTS, seconds: |_| 400.0, fails: |_| false };
 /// Half the default, so twice the heartbeats and half the slack.
 const LEASE: Duration = Duration::from_secs(30);
 const STORED_RUNS: usize = 30;
@@ -114,7 +116,7 @@ fn first_case(lab: &Lab, farm: &mut Farm, figures: &mut Figures) {
 
 /// The same 600,000 cases again and again, on eight agents.
 pub fn storage(figures: &mut Figures) {
-    const NIGHTLY: Script = Script { agents: 8, arch: "gfx1100", cases: 600_000, seconds };
+    const NIGHTLY: Script = Script { agents: 8, arch: "gfx1100", cases: 600_000, seconds, ..FLEET };
     /// From 1 ms to 1 s by the case, within a tenth from run to run, in whole milliseconds.
     fn seconds(case: u32) -> f32 {
         let usual = 1000f32

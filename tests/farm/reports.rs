@@ -148,3 +148,19 @@ fn a_closed_pipe_changes_no_exit_code_and_a_full_disk_does() {
     let full = lab.gfxfarm("run job.yaml --cpu-agents 1 --json /dev/full").expect(4);
     assert_has(full.stderr, "cannot write /dev/full");
 }
+
+#[test]
+fn a_case_is_found_by_a_name_that_looks_like_part_of_a_url() {
+    let lab = Lab::new();
+    let name = "../a+b?name=c&job=d#e%2F";
+    let suite =
+        format!("{{name: s, kind: command, cases: {{'{name}': [sh, -c, 'echo odd; exit 1']}}}}");
+    lab.write("job.yaml", format!("name: test\nretry: {{attempts: 1}}\nsuites: [{suite}]"));
+    let run = lab.run("--cpu-agents 1 --state state").run.clone();
+    let ask = |command: &str| lab.gfxfarm(&format!("{command} --state state"));
+
+    assert_has(ask(&format!("logs {run} '{name}'")).expect(0).stdout, "\nodd\n");
+    assert_has(ask(&format!("history '{name}'")).expect(0).stdout, run.as_str());
+    let misspelt = ask(&format!("logs {run} '{name}x'")).expect(2);
+    assert_has(misspelt.stderr, &format!("did you mean `{name}`?"));
+}

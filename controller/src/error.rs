@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use gfxfarm_jobs::wire::PROTOCOL;
 
-use crate::policy::Refused;
+use crate::policy::model::Refused;
+use crate::policy::run::InvalidFact;
 
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(pub(crate) Box<Cause>);
+pub struct Error(Box<Cause>);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Cause {
@@ -38,6 +39,11 @@ pub(crate) enum Cause {
     Blobs(#[from] object_store::Error),
     #[error("stored data cannot be read: {0}")]
     Damaged(String),
+    /// Work on another thread panicked.
+    #[error("{0}")]
+    Panicked(String),
+    #[error("{what} is set aside: {why}")]
+    SetAside { what: String, why: String },
     #[error(transparent)]
     Refused(#[from] Refused),
     #[error("{0}")]
@@ -61,6 +67,22 @@ impl Error {
     /// Whether the mistake is in the options, and not in the machine.
     pub fn is_bad_input(&self) -> bool {
         matches!(*self.0, Cause::Setting(_))
+    }
+
+    pub(crate) fn cause(&self) -> &Cause {
+        &self.0
+    }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(*self.0, Cause::Refused(_))
+    }
+
+    /// What is wrong, if the fault lies in stored data or in handling it, and so will not pass.
+    pub(crate) fn damage(&self) -> Option<&str> {
+        match &*self.0 {
+            Cause::Damaged(why) | Cause::Panicked(why) | Cause::SetAside { why, .. } => Some(why),
+            _ => None,
+        }
     }
 
     pub(crate) fn file(path: &Path) -> impl Fn(io::Error) -> Error {
@@ -92,6 +114,12 @@ impl Error {
             }
             _ => false,
         }
+    }
+}
+
+impl From<InvalidFact> for Error {
+    fn from(invalid: InvalidFact) -> Error {
+        Error::damaged(invalid)
     }
 }
 

@@ -4,11 +4,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::listener::TlsOptions;
-
 const SHORTEST: Duration = Duration::from_millis(100);
 /// An agent waits five minutes for the answer to a poll, which is held for a third of this.
 const LONGEST_LEASE: Duration = Duration::from_secs(600);
+/// Every controller must have seen a run end before its journal goes.
+pub const SHORTEST_KEEP: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -37,10 +37,35 @@ pub struct Options {
     #[arg(long, env = "GFXFARM_PUBLIC")]
     pub public: bool,
     #[command(flatten)]
-    pub nightly: crate::nightly::Options,
+    pub nightly: NightlyOptions,
     /// No device will join later, so work that none can take ends at once.
     #[arg(skip)]
     pub closed_fleet: bool,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct TlsOptions {
+    /// Serve HTTPS with this PEM certificate chain, the controller's own first
+    #[arg(long, env = "GFXFARM_TLS_CERT", requires = "tls_key", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, env = "GFXFARM_TLS_KEY", requires = "tls_cert", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct NightlyOptions {
+    /// Delete runs and builds this old, unless they are pinned or still in use [default: keep all]
+    #[arg(long, env = "GFXFARM_KEEP", value_parser = keep, value_name = "TIME")]
+    pub keep: Option<Duration>,
+    /// Post finished runs, gates' decisions, quarantines and missed slots here
+    #[arg(long, env = "GFXFARM_WEBHOOK", hide_env_values = true, value_name = "URL")]
+    pub webhook: Option<String>,
+    /// A file that holds the webhook's secret, in place of GFXFARM_WEBHOOK_SECRET
+    #[arg(long, requires = "webhook", value_name = "FILE")]
+    pub webhook_secret_file: Option<PathBuf>,
 }
 
 impl Default for Options {
@@ -58,6 +83,11 @@ impl Default for Options {
             closed_fleet: false,
         }
     }
+}
+
+fn keep(text: &str) -> Result<Duration, String> {
+    let time = humantime::parse_duration(text).map_err(|why| why.to_string())?;
+    (time >= SHORTEST_KEEP).then_some(time).ok_or_else(|| "give at least 1m".to_owned())
 }
 
 fn lease_time(text: &str) -> Result<Duration, String> {

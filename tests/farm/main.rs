@@ -5,6 +5,7 @@ mod bad_input;
 mod blame;
 mod builds;
 mod controllers;
+mod damage;
 mod dashboard;
 mod debian;
 mod examples;

@@ -58,7 +58,7 @@ impl LeaseVerifier {
         cases: &[CaseIndex],
     ) -> Result<(), GiveBackReason> {
         let names = Vec::from_iter(cases.iter().map(|&case| &*listing.names[case as usize]));
-        let first_unknown_case = kind.stranger(context, &names).map_err(refusal)?;
+        let first_unknown_case = kind.first_unknown_case(context, &names).map_err(refusal)?;
         match first_unknown_case {
             Some(name) => Err(refusal(format_args!("the job has no case {name:.200}"))),
             None => Ok(()),

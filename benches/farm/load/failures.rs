@@ -54,7 +54,7 @@ pub fn measure(figures: &mut Figures) {
     let (longest, (seconds, ())) = longest_wait(&farm, || timed(retry));
     figures.show("retry, until its first lease", seconds, "s");
     figures.at_most("  the longest that a request was held", longest * 1e3, "ms", 1000.0);
-    figures.show("  the controller's peak memory by then", peak(&mut farm), "MB");
+    figures.at_most("  the controller's peak memory by then", peak(&mut farm), "MB", 700.0);
 }
 
 /// In seconds, for failed cases from all over the run.

@@ -1,53 +1,16 @@
 //! Every decision, as plain functions over plain data: what to run where, what a result means and
-//! who is to blame. Nothing here does I/O or reads a clock.
+//! who is to blame. Nothing here does I/O or reads a clock. docs/architecture.md gives the order in
+//! which these folders may import each other.
 
-mod agents;
-mod audit;
-mod cases;
-mod dispatch;
-mod event;
-mod farm;
-mod fleet;
+pub mod blame;
+pub mod dispatch;
+pub mod farm;
+pub mod fleet;
 pub mod gate;
-mod history;
-mod judge;
-mod ledger;
-mod listings;
-mod load;
-mod outlier;
-mod overview;
-mod past;
-mod plan;
-mod report;
-mod run;
-mod scorecard;
-mod signed;
-mod sizing;
-mod task;
-mod terms;
+pub mod journal;
+pub mod model;
+pub mod plan;
+pub mod results;
+pub mod run;
 #[cfg(test)]
-mod tests;
-mod time;
-mod timeline;
-mod timetable;
-mod verdict;
-mod waiting;
-
-pub use self::event::{Entry, Event, Listed};
-pub use self::farm::{Changes, Farm, Refused, Settings};
-pub use self::fleet::{Caller, DeviceAction};
-pub use self::history::{Forecast, History};
-pub use self::listings::{KnownListing, ListingKey, ListingRecord};
-pub use self::load::{Activity, OpenWork};
-pub use self::overview::{Cause, Headline, MAX_FINDINGS, Overview, Whereabouts};
-pub use self::past::case_history;
-pub use self::plan::{Build, Plan};
-pub use self::report::{Listings, News};
-pub use self::run::Run;
-pub use self::scorecard::{Note, Results, Score, Scorecard};
-pub use self::signed::willing;
-use self::terms::Terms;
-pub use self::time::Time;
-pub use self::timeline::{Bar, Mark};
-pub use self::timetable::Timetable;
-pub use self::verdict::PoolRecord;
+pub mod tests;

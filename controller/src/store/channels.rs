@@ -5,9 +5,10 @@ use gfxfarm_jobs::id::ChannelName;
 use gfxfarm_jobs::wire::{NewPublication, Publication, SubmittedBuild};
 use sqlx::{query, query_as, query_scalar};
 
-use super::{Store, from_json, parse, to_json};
+use super::database::Store;
+use super::encoding::{from_json, parse, to_json};
 use crate::error::Result;
-use crate::policy::Time;
+use crate::policy::model::Time;
 
 impl Store {
     pub async fn publish(
@@ -25,7 +26,7 @@ impl Store {
             .bind(digest.to_string())
             .bind(version.as_deref().unwrap_or_default())
             .bind(to_json(&build)?)
-            .execute(&self.pool)
+            .execute(self.pool())
             .await?;
         Ok(Publication { channel, version, build: digest, published_at })
     }
@@ -38,7 +39,7 @@ impl Store {
             "SELECT published_at, version, build FROM publications WHERE channel = $1
              ORDER BY published_at DESC LIMIT 1",
         );
-        let row = row.bind(channel.as_str()).fetch_optional(&self.pool).await?;
+        let row = row.bind(channel.as_str()).fetch_optional(self.pool()).await?;
         let Some((published_at, version, build)): Option<(i64, String, String)> = row else {
             return Ok(None);
         };
@@ -56,7 +57,7 @@ impl Store {
     pub async fn channels(&self) -> Result<Vec<Publication>> {
         let names = query_scalar("SELECT DISTINCT channel FROM publications ORDER BY channel");
         let mut newest = Vec::new();
-        for name in names.fetch_all(&self.pool).await? as Vec<String> {
+        for name in names.fetch_all(self.pool()).await? as Vec<String> {
             newest.extend(self.newest(&parse(&name)?).await?.map(|(publication, _)| publication));
         }
         Ok(newest)
@@ -67,6 +68,6 @@ impl Store {
             "SELECT version FROM publications WHERE digest = $1 AND version <> ''
              ORDER BY published_at LIMIT 1",
         );
-        Ok(row.bind(build.to_string()).fetch_optional(&self.pool).await?)
+        Ok(row.bind(build.to_string()).fetch_optional(self.pool()).await?)
     }
 }

@@ -8,8 +8,9 @@ use sqlx::{
     AnyConnection, AssertSqlSafe, Connection, Executor, Row, query, query_as, query_scalar,
 };
 
+use super::encoding::parse;
 use super::location::{Access, Location};
-use super::{parse, schema};
+use super::schema;
 use crate::error::{Cause, Error, Result};
 
 /// A database as it was at one moment. Its controllers carry on meanwhile.
@@ -19,7 +20,7 @@ pub struct Snapshot {
 }
 
 /// A database that holds no farm. Nothing stays in it unless [`Snapshot::copy_to`] succeeds.
-pub struct Vacancy {
+pub struct EmptyDatabase {
     connection: AnyConnection,
     _sqlite_lock: Option<File>,
 }
@@ -49,7 +50,7 @@ impl Snapshot {
     }
 
     /// Gives an unused database this snapshot's schema.
-    pub async fn prepare(&self, location: &Location) -> Result<Vacancy> {
+    pub async fn prepare(&self, location: &Location) -> Result<EmptyDatabase> {
         let lock = location.lock()?;
         let mut connection = location.connect(Access::Write).await?;
         schema::migrate(&mut connection, self.version).await?;
@@ -59,22 +60,21 @@ impl Snapshot {
             let why = "the database is in use; restore into a new state directory or database";
             return Err(Cause::Setting(why.into()).into());
         }
-        Ok(Vacancy { connection, _sqlite_lock: lock })
+        Ok(EmptyDatabase { connection, _sqlite_lock: lock })
     }
 
     /// Returns how many runs there were.
-    pub async fn copy_to(mut self, mut vacancy: Vacancy) -> Result<u64> {
-        let is_sqlite = vacancy.connection.backend_name() == "SQLite";
-        let columns =
-            columns(if is_sqlite { &mut vacancy.connection } else { &mut self.connection });
+    pub async fn copy_to(mut self, mut empty: EmptyDatabase) -> Result<u64> {
+        let is_sqlite = empty.connection.backend_name() == "SQLite";
+        let columns = columns(if is_sqlite { &mut empty.connection } else { &mut self.connection });
         let columns = columns.await?;
-        let mut target = vacancy.connection.begin().await?;
+        let mut target = empty.connection.begin().await?;
         for table in columns.chunk_by(|a, b| a.table == b.table) {
             copy_table(table, &mut self.connection, &mut target).await?;
         }
         let runs: i64 = query_scalar("SELECT COUNT(*) FROM runs").fetch_one(&mut *target).await?;
         target.commit().await?;
-        vacancy.connection.close().await?;
+        empty.connection.close().await?;
         Ok(runs as u64)
     }
 }

@@ -6,16 +6,19 @@ use gfxfarm_jobs::report::Verdict;
 use gfxfarm_jobs::wire::{Announcement, GateReport};
 use sqlx::{query, query_scalar};
 
-use super::{Store, pack, parse, to_json, unpack};
+use super::damage::Part;
+use super::database::Store;
+use super::encoding::{pack, parse, text, to_json, unpack};
 use crate::error::Result;
-use crate::policy::{Scorecard, Time};
+use crate::policy::model::Time;
+use crate::policy::results::Scorecard;
 
 impl Store {
     /// The latest decision on the run.
     pub async fn decision(&self, run: &RunId) -> Result<Option<GateReport>> {
         let row = query_scalar("SELECT gate FROM scorecards WHERE run = $1 AND gate IS NOT NULL");
-        let row: Option<Vec<u8>> = row.bind(run.as_str()).fetch_optional(&self.pool).await?;
-        row.map(|report| unpack(&report)).transpose()
+        let row: Option<Vec<u8>> = row.bind(run.as_str()).fetch_optional(self.pool()).await?;
+        self.damage().check(run.as_str(), Part::Decision, row.map(|it| unpack(&it)).transpose())
     }
 
     /// A run that was accepted once stays a baseline, whatever it is held against later.
@@ -26,20 +29,20 @@ impl Store {
         now: Time,
     ) -> Result<()> {
         let Some(verdict) = report.verdict else { return Ok(()) };
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.pool().begin().await?;
         let change = query("UPDATE scorecards SET verdict = $1 WHERE run = $2 AND verdict <> $1");
         let change = change.bind(verdict.to_string()).bind(report.run.as_str());
         if change.execute(&mut *transaction).await?.rows_affected() > 0 {
             let GateReport { run, job, reasons, .. } = report.clone();
             let decided = Announcement::GateDecided { run, job, verdict, reasons };
-            self.outbox.add(&mut transaction, &decided, now).await?;
+            self.announce(&mut transaction, &decided, now).await?;
         }
         let update = "UPDATE scorecards
             SET gate = $1, reason = $2, baseline = $3, accepted_under = COALESCE($4, accepted_under)
             WHERE run = $5";
         query(update)
             .bind(pack(report)?)
-            .bind(report.reasons.first().map_or("", String::as_str))
+            .bind(text(report.reasons.first().map_or("", String::as_str)))
             .bind(report.baseline.as_ref().map_or("", RunId::as_str))
             .bind((verdict == Verdict::Passed).then(|| pack(rules)).transpose()?)
             .bind(report.run.as_str())
@@ -52,8 +55,8 @@ impl Store {
         let row = query_scalar(
             "SELECT accepted_under FROM scorecards WHERE run = $1 AND accepted_under IS NOT NULL",
         );
-        let row: Option<Vec<u8>> = row.bind(run.as_str()).fetch_optional(&self.pool).await?;
-        row.map(|rules| unpack(&rules)).transpose()
+        let row: Option<Vec<u8>> = row.bind(run.as_str()).fetch_optional(self.pool()).await?;
+        self.damage().check(run.as_str(), Part::Decision, row.map(|it| unpack(&it)).transpose())
     }
 
     /// The last run of the same job and variables, before this one, that the gate accepted.
@@ -64,7 +67,7 @@ impl Store {
              ORDER BY dated DESC LIMIT 1",
         );
         let row = row.bind(&card.summary.job).bind(to_json(&card.set)?);
-        let row = row.bind(card.dated.0 as i64).fetch_optional(&self.pool).await?;
+        let row = row.bind(card.dated.0 as i64).fetch_optional(self.pool()).await?;
         row.map(|run: String| parse(&run)).transpose()
     }
 }

@@ -6,11 +6,15 @@ use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
 use sqlx::{query, query_as, query_scalar};
 
-use super::{Store, pack, parse, unpack};
+use super::damage::Part;
+use super::database::Store;
+use super::encoding::{from_json, pack, parse, unpack};
 use crate::error::Result;
-use crate::policy::Time;
+use crate::policy::fleet::Host;
+use crate::policy::model::Time;
 
-const RUN_ROWS: [&str; 5] = [
+const RUN_ROWS: [&str; 6] = [
+    "DELETE FROM case_pages WHERE run = $1",
     "DELETE FROM listings WHERE run = $1",
     "DELETE FROM journal WHERE run = $1",
     "DELETE FROM late_reports WHERE run = $1",
@@ -18,18 +22,19 @@ const RUN_ROWS: [&str; 5] = [
     "DELETE FROM scorecards WHERE run = $1",
 ];
 /// A channel keeps its newest build, and the versions of the others for the sake of histories.
-const OLD_ROWS: [&str; 3] = [
+const OLD_ROWS: [&str; 4] = [
     "UPDATE publications SET build = '' WHERE published_at < $1 AND build <> '' AND EXISTS (
         SELECT 1 FROM publications newer
         WHERE newer.channel = publications.channel AND newer.published_at > publications.published_at)",
     "DELETE FROM slots WHERE slot_at < $1 AND submission = '' AND run NOT IN (SELECT id FROM runs)",
     "DELETE FROM pool_records WHERE ended_at < $1",
+    "DELETE FROM histories WHERE updated_at < $1",
 ];
 
 impl Store {
     pub async fn pin(&self, run: &RunId, pinned: bool) -> Result<()> {
         let update = query("UPDATE runs SET pinned = $1 WHERE id = $2").bind(i64::from(pinned));
-        update.bind(run.as_str()).execute(&self.pool).await?;
+        update.bind(run.as_str()).execute(self.pool()).await?;
         self.run(run).await.map(drop)
     }
 
@@ -48,13 +53,13 @@ impl Store {
              FROM runs JOIN scorecards own ON own.run = id
              WHERE ended_at < $1 AND archive IS NOT NULL ORDER BY ended_at",
         );
-        let rows: Vec<(String, i64)> = rows.bind(cutoff.0 as i64).fetch_all(&self.pool).await?;
+        let rows: Vec<(String, i64)> = rows.bind(cutoff.0 as i64).fetch_all(self.pool()).await?;
         rows.into_iter().map(|(id, is_spared)| Ok((parse(&id)?, is_spared == 1))).collect()
     }
 
     /// Returns false if it has been pinned meanwhile, or is gone.
     pub async fn delete_run(&self, run: &RunId) -> Result<bool> {
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.pool().begin().await?;
         let delete = query("DELETE FROM runs WHERE id = $1 AND pinned = 0").bind(run.as_str());
         if delete.execute(&mut *transaction).await?.rows_affected() == 0 {
             return Ok(false);
@@ -63,35 +68,48 @@ impl Store {
             query(delete).bind(run.as_str()).execute(&mut *transaction).await?;
         }
         transaction.commit().await?;
+        self.damage().clear_run(run.as_str());
         Ok(true)
     }
 
-    pub async fn forget_before(&self, cutoff: Time) -> Result<()> {
-        for statement in OLD_ROWS {
-            query(statement).bind(cutoff.0 as i64).execute(&self.pool).await?;
+    /// Deletes the hosts that could not be read, unless their agents have registered again.
+    pub async fn delete_damaged_hosts(&self) -> Result<()> {
+        for name in self.damage().damaged_hosts() {
+            let row = query_scalar("SELECT state FROM hosts WHERE name = $1").bind(&name);
+            let state: Option<String> = row.fetch_optional(self.pool()).await?;
+            if let Some(state) = state.filter(|state| from_json::<Host>(state).is_err()) {
+                let delete = query("DELETE FROM hosts WHERE name = $1 AND state = $2");
+                delete.bind(&name).bind(state).execute(self.pool()).await?;
+            }
+            self.damage().clear(&name, Part::Host);
         }
         Ok(())
     }
 
-    /// Every run, and its archive.
-    pub async fn all_runs(&self) -> Result<Vec<(RunId, Option<Digest>)>> {
-        let rows: Vec<(String, String)> =
-            query_as("SELECT id, COALESCE(archive, '') FROM runs").fetch_all(&self.pool).await?;
-        rows.iter().map(|(id, archive)| Ok((parse(id)?, archive.parse().ok()))).collect()
+    pub async fn forget_before(&self, cutoff: Time) -> Result<()> {
+        for statement in OLD_ROWS {
+            query(statement).bind(cutoff.0 as i64).execute(self.pool()).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn all_runs(&self) -> Result<Vec<RunId>> {
+        let ids: Vec<String> = query_scalar("SELECT id FROM runs").fetch_all(self.pool()).await?;
+        ids.iter().map(|id| parse(id)).collect()
     }
 
     /// The blobs that an archived run needs, if they have been worked out.
-    pub async fn holdings(&self, run: &RunId) -> Result<Option<Vec<Digest>>> {
+    pub async fn blobs_of_run(&self, run: &RunId) -> Result<Option<Vec<Digest>>> {
         let row =
             query_scalar("SELECT holdings FROM scorecards WHERE run = $1 AND holdings IS NOT NULL");
-        let row: Option<Vec<u8>> = row.bind(run.as_str()).fetch_optional(&self.pool).await?;
-        row.map(|holdings| unpack(&holdings)).transpose()
+        let row: Option<Vec<u8>> = row.bind(run.as_str()).fetch_optional(self.pool()).await?;
+        Ok(row.and_then(|blobs| unpack(&blobs).ok()))
     }
 
-    pub async fn keep_holdings(&self, run: &RunId, holdings: &[Digest]) -> Result<()> {
+    pub async fn keep_blobs_of_run(&self, run: &RunId, blobs: &[Digest]) -> Result<()> {
         let update =
-            query("UPDATE scorecards SET holdings = $1 WHERE run = $2").bind(pack(&holdings)?);
-        Ok(update.bind(run.as_str()).execute(&self.pool).await.map(drop)?)
+            query("UPDATE scorecards SET holdings = $1 WHERE run = $2").bind(pack(&blobs)?);
+        Ok(update.bind(run.as_str()).execute(self.pool()).await.map(drop)?)
     }
 
     /// All that can name a blob outside runs' journals: as JSON, and packed.
@@ -103,18 +121,18 @@ impl Store {
         );
         let packed =
             query_scalar("SELECT history FROM histories UNION ALL SELECT report FROM late_reports");
-        Ok((texts.fetch_all(&self.pool).await?, packed.fetch_all(&self.pool).await?))
+        Ok((texts.fetch_all(self.pool()).await?, packed.fetch_all(self.pool()).await?))
     }
 
     /// With the time since when nothing has needed each.
     pub async fn unused_blobs(&self) -> Result<HashMap<Digest, Time>> {
         let rows: Vec<(String, i64)> =
-            query_as("SELECT digest, since FROM unused_blobs").fetch_all(&self.pool).await?;
+            query_as("SELECT digest, since FROM unused_blobs").fetch_all(self.pool()).await?;
         rows.iter().map(|(digest, since)| Ok((parse(digest)?, Time(*since as u64)))).collect()
     }
 
     pub async fn note_unused(&self, blobs: &[Digest], now: Time) -> Result<()> {
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.pool().begin().await?;
         for blob in blobs {
             let insert = query(
                 "INSERT INTO unused_blobs (digest, since) VALUES ($1, $2) ON CONFLICT DO NOTHING",
@@ -129,9 +147,9 @@ impl Store {
     pub async fn note_wanted(&self, blob: Digest) -> Result<()> {
         let noted =
             query("SELECT since FROM unused_blobs WHERE digest = $1").bind(blob.to_string());
-        if noted.fetch_optional(&self.pool).await?.is_some() {
+        if noted.fetch_optional(self.pool()).await?.is_some() {
             let delete = query("DELETE FROM unused_blobs WHERE digest = $1").bind(blob.to_string());
-            delete.execute(&self.pool).await?;
+            delete.execute(self.pool()).await?;
         }
         Ok(())
     }
@@ -143,7 +161,7 @@ impl Store {
         since: Time,
         delete: impl Future<Output = Result<()>>,
     ) -> Result<bool> {
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.pool().begin().await?;
         let claim = query("DELETE FROM unused_blobs WHERE digest = $1 AND since = $2");
         let claim = claim.bind(blob.to_string()).bind(since.0 as i64);
         if claim.execute(&mut *transaction).await?.rows_affected() == 0 {

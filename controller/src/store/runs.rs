@@ -1,118 +1,108 @@
-//! Runs as they are read back, and what ended ones leave for later runs.
+//! The table of runs, and the reports that arrive after a run has ended.
 
-use futures_util::TryStreamExt;
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::report::RunState;
-use gfxfarm_jobs::wire::{Progress, RunSummary};
-use sqlx::{query, query_as, query_scalar};
+use gfxfarm_jobs::wire::{Damage, Progress, RunSummary};
+use sqlx::{AnyConnection, query, query_as, query_scalar};
 
-use super::{Store, from_json, listings, pack, parse, unpack};
-use crate::error::Result;
-use crate::policy::{Entry, History, PoolRecord, Refused, Run, Time};
+use super::damage::Part;
+use super::database::Store;
+use super::encoding::{from_json, pack, parse, text, to_json, unpack};
+use crate::error::{Error, Result};
+use crate::policy::model::{Refused, Time};
+use crate::policy::results::SetAside;
 
-const RUNS_LISTED: i64 = 200;
+const RUNS_IN_PAGE: i64 = 200;
+
+/// How far a run has come. The first release froze a run's report and its scores, each in its own
+/// time, and never its cases.
+pub struct StoredRun {
+    pub is_open: bool,
+    /// The blob that names its report.
+    pub archive: Option<Digest>,
+    pub is_scored: bool,
+    /// All of its results are stored.
+    pub is_frozen: bool,
+    pub set_aside: Option<SetAside>,
+}
 
 impl Store {
-    /// The summary is current only for a run that has ended.
-    pub async fn run(&self, id: &RunId) -> Result<(RunSummary, Option<Digest>)> {
-        let row = query_as("SELECT summary, archive FROM runs WHERE id = $1").bind(id.as_str());
-        let row: Option<(String, Option<String>)> = row.fetch_optional(&self.pool).await?;
-        let (summary, archive) =
-            row.ok_or_else(|| Refused::Unknown(format!("there is no run {id}")))?;
-        Ok((from_json(&summary)?, archive.as_deref().map(parse).transpose()?))
+    pub async fn run(&self, id: &RunId) -> Result<StoredRun> {
+        self.find_run(id).await?.ok_or_else(|| unknown(id))
     }
 
-    /// `None` if there is no such run.
-    pub async fn state_of(&self, id: &RunId) -> Result<Option<RunState>> {
-        let row = query_scalar("SELECT summary FROM runs WHERE id = $1").bind(id.as_str());
-        let summary: Option<String> = row.fetch_optional(&self.pool).await?;
-        summary.map(|summary| Ok(from_json::<RunSummary>(&summary)?.state)).transpose()
-    }
-
-    pub async fn recent_runs(&self) -> Result<Vec<RunSummary>> {
-        let rows = query_scalar("SELECT summary FROM runs ORDER BY submitted_at DESC LIMIT $1")
-            .bind(RUNS_LISTED);
-        rows.fetch_all(&self.pool)
-            .await?
-            .iter()
-            .map(|summary: &String| from_json(summary))
-            .collect()
-    }
-
-    pub async fn unarchived_runs(&self) -> Result<Vec<RunId>> {
-        let rows = query_scalar(
-            "SELECT id FROM runs WHERE archive IS NULL AND ended_at IS NOT NULL ORDER BY ended_at",
+    pub async fn find_run(&self, id: &RunId) -> Result<Option<StoredRun>> {
+        let row = query_as(
+            "SELECT job, submitted_at, ended_at, archive, scored, frozen, damage FROM runs WHERE id = $1",
         );
-        rows.fetch_all(&self.pool).await?.iter().map(|id: &String| parse(id)).collect()
+        type Row = (String, i64, Option<i64>, Option<String>, i64, i64, Option<String>);
+        let row: Option<Row> = row.bind(id.as_str()).fetch_optional(self.pool()).await?;
+        let Some((job, submitted, ended, archive, scored, frozen, damage)) = row else {
+            return Ok(None);
+        };
+        let submitted = Time(submitted as u64);
+        Ok(Some(StoredRun {
+            is_open: ended.is_none(),
+            archive: archive.as_deref().map(parse).transpose()?,
+            is_scored: scored != 0,
+            is_frozen: frozen != 0,
+            set_aside: damage.map(|why| SetAside { run: id.clone(), job, submitted, why }),
+        }))
     }
 
-    /// Still packed, so that the caller can read it off the async threads and a row at a time.
-    pub async fn journal(
-        &self,
-        id: &RunId,
-    ) -> Result<impl Iterator<Item = Result<Vec<Entry>>> + Send + use<>> {
-        Ok(self.packed_journal(id).await?.into_iter().map(|row| unpack(&row)))
+    /// Current only for a run that has ended.
+    pub async fn summary(&self, id: &RunId) -> Result<RunSummary> {
+        let row = query_scalar("SELECT summary FROM runs WHERE id = $1").bind(id.as_str());
+        let summary: Option<String> = row.fetch_optional(self.pool()).await?;
+        self.read_summary(id.as_str(), &summary.ok_or_else(|| unknown(id))?)
     }
 
-    pub async fn packed_journal(&self, id: &RunId) -> Result<Vec<Vec<u8>>> {
-        let rows = query_scalar("SELECT entries FROM journal WHERE run = $1 ORDER BY position");
-        Ok(rows.bind(id.as_str()).fetch_all(&self.pool).await?)
+    pub(super) fn read_summary(&self, id: &str, json: &str) -> Result<RunSummary> {
+        self.damage().check(id, Part::Summary, from_json(json))
     }
 
-    /// Does nothing if another controller has got there first.
-    pub async fn archive(
-        &self,
-        run: &Run,
-        archive: Digest,
-        histories: Vec<(String, Vec<u8>)>,
-        now: Time,
-    ) -> Result<()> {
-        let mut transaction = self.pool.begin().await?;
-        let claim = query("UPDATE runs SET archive = $1 WHERE id = $2 AND archive IS NULL");
-        if claim
-            .bind(archive.to_string())
-            .bind(run.id.as_str())
-            .execute(&mut *transaction)
-            .await?
-            .rows_affected()
-            == 0
-        {
-            return Ok(());
+    /// One page of them, newest first, from the newest or from the one after `before`.
+    pub async fn ended_summaries(&self, before: Option<&RunId>) -> Result<Vec<RunSummary>> {
+        let mut submitted = i64::MAX;
+        if let Some(id) = before {
+            let row = query_scalar("SELECT submitted_at FROM runs WHERE id = $1").bind(id.as_str());
+            submitted = row.fetch_optional(self.pool()).await?.ok_or_else(|| unknown(id))?;
         }
-        for (task, history) in histories {
-            let upsert = "INSERT INTO histories (task, history) VALUES ($1, $2)
-                ON CONFLICT (task) DO UPDATE SET history = excluded.history";
-            query(upsert).bind(task).bind(history).execute(&mut *transaction).await?;
-        }
-        listings::record(run, &mut transaction).await?;
-        for PoolRecord { pool, build, moved } in run.pool_records() {
-            query("INSERT INTO pool_records (run, pool, build, moved, ended_at) VALUES ($1, $2, $3, $4, $5)")
-                .bind(run.id.as_str())
-                .bind(pool)
-                .bind(build.map(|build| build.to_string()).unwrap_or_default())
-                .bind(i64::from(moved))
-                .bind(now.0 as i64)
-                .execute(&mut *transaction)
-                .await?;
-        }
+        let rows = query_as(
+            "SELECT id, summary FROM runs
+             WHERE ended_at IS NOT NULL AND submitted_at <= $1 AND (submitted_at < $1 OR id < $2)
+             ORDER BY submitted_at DESC, id DESC LIMIT $3",
+        );
+        let rows = rows.bind(submitted).bind(before.map_or("", RunId::as_str)).bind(RUNS_IN_PAGE);
+        let rows: Vec<(String, String)> = rows.fetch_all(self.pool()).await?;
+        Ok(rows.iter().filter_map(|(id, json)| self.read_summary(id, json).ok()).collect())
+    }
+
+    /// Each with whether it is scored. Those with no report come first, as someone may be waiting.
+    pub async fn unfrozen_runs(&self) -> Result<Vec<(RunId, bool)>> {
+        let rows = query_as(
+            "SELECT id, scored FROM runs WHERE frozen = 0 AND ended_at IS NOT NULL
+             ORDER BY archive IS NOT NULL, scored, ended_at",
+        );
+        let rows: Vec<(String, i64)> = rows.fetch_all(self.pool()).await?;
+        Ok(rows.iter().filter_map(|(id, scored)| Some((id.parse().ok()?, *scored != 0))).collect())
+    }
+
+    /// Ends the run as inconclusive, unless it has a report already.
+    pub async fn set_aside(&self, id: &RunId, why: &str, now: Time) -> Result<()> {
+        let mut transaction = self.pool().begin().await?;
+        set_aside(id, why, now, &mut transaction).await?;
         Ok(transaction.commit().await?)
     }
 
-    pub async fn history(&self, task: &str) -> Result<Option<History>> {
-        let row = query_scalar("SELECT history FROM histories WHERE task = $1").bind(task);
-        row.fetch_optional(&self.pool).await?.map(|history: Vec<u8>| unpack(&history)).transpose()
-    }
-
-    pub async fn pool_records(&self, since: Time) -> Result<Vec<PoolRecord>> {
-        let rows = query_as("SELECT pool, build, moved FROM pool_records WHERE ended_at >= $1")
-            .bind(since.0 as i64);
-        let record = |(pool, build, moved): (String, String, i64)| PoolRecord {
-            pool,
-            build: build.parse().ok(),
-            moved: moved as u32,
-        };
-        Ok(rows.fetch(&self.pool).map_ok(record).try_collect().await?)
+    /// The runs that were ended without results, and whatever this controller has failed to read.
+    pub async fn damaged(&self) -> Result<Vec<Damage>> {
+        // Another controller may have served the list, and so been the one to notice.
+        self.ended_summaries(None).await?;
+        let rows = query_as("SELECT id, damage FROM runs WHERE damage IS NOT NULL ORDER BY id");
+        let rows: Vec<(String, String)> = rows.fetch_all(self.pool()).await?;
+        let runs = rows.into_iter().map(|(id, why)| Damage { what: format!("run {id}"), why });
+        Ok(runs.chain(self.damage().list()).collect())
     }
 
     pub async fn keep_late_report(&self, progress: &Progress) -> Result<()> {
@@ -121,13 +111,42 @@ impl Store {
             .bind(i64::from(progress.lease.number))
             .bind(i64::from(progress.sequence))
             .bind(pack(progress)?)
-            .execute(&self.pool)
+            .execute(self.pool())
             .await?;
         Ok(())
     }
 
+    /// Leaves out any that cannot be read, which costs only the link to a log.
     pub async fn late_reports(&self, id: &RunId) -> Result<Vec<Progress>> {
         let rows = query_scalar("SELECT report FROM late_reports WHERE run = $1").bind(id.as_str());
-        rows.fetch_all(&self.pool).await?.iter().map(|report: &Vec<u8>| unpack(report)).collect()
+        let rows: Vec<Vec<u8>> = rows.fetch_all(self.pool()).await?;
+        Ok(rows.iter().filter_map(|report| unpack(report).ok()).collect())
     }
+}
+
+/// Its journal stays as it is, for whoever looks into the damage.
+pub(super) async fn set_aside(
+    id: &RunId,
+    why: &str,
+    now: Time,
+    connection: &mut AnyConnection,
+) -> Result<()> {
+    let mark = query_as(
+        "UPDATE runs SET damage = $1, ended_at = COALESCE(ended_at, $2)
+         WHERE id = $3 AND archive IS NULL AND scored = 0 AND damage IS NULL RETURNING job, submitted_at",
+    );
+    let mark = mark.bind(text(why)).bind(now.0 as i64).bind(id.as_str());
+    let marked: Vec<(String, i64)> = mark.fetch_all(&mut *connection).await?;
+    for (job, submitted) in marked {
+        tracing::error!("run {id} is set aside: {why}");
+        let (run, submitted, why) = (id.clone(), Time(submitted as u64), why.to_owned());
+        let summary = to_json(&SetAside { run, job, submitted, why }.summary())?;
+        let update = query("UPDATE runs SET summary = $1 WHERE id = $2").bind(summary);
+        update.bind(id.as_str()).execute(&mut *connection).await?;
+    }
+    Ok(())
+}
+
+fn unknown(id: &RunId) -> Error {
+    Refused::Unknown(format!("there is no run {id}")).into()
 }

@@ -4,10 +4,11 @@ use gfxfarm_jobs::id::{RunId, ScheduleName};
 use gfxfarm_jobs::wire::{Announcement, Publication, Schedule, Slot, Submission};
 use sqlx::{Any, Transaction, query, query_as, query_scalar};
 
+use super::database::Store;
+use super::encoding::{from_json, parse, to_json};
 use super::gates::gate_verdict;
-use super::{Store, from_json, parse, to_json};
 use crate::error::Result;
-use crate::policy::Time;
+use crate::policy::model::Time;
 
 const SLOTS_LISTED: i64 = 14;
 
@@ -47,12 +48,12 @@ impl Store {
             .bind(to_json(schedule)?)
             .bind(now.0 as i64)
             .bind(i64::from(replace));
-        Ok(upsert.execute(&self.pool).await?.rows_affected() > 0)
+        Ok(upsert.execute(self.pool()).await?.rows_affected() > 0)
     }
 
     /// Returns false if there was none.
     pub async fn remove_schedule(&self, name: &ScheduleName) -> Result<bool> {
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.pool().begin().await?;
         let delete = query("DELETE FROM schedules WHERE name = $1").bind(name.as_str());
         let found = delete.execute(&mut *transaction).await?.rows_affected() > 0;
         query("DELETE FROM slots WHERE schedule = $1")
@@ -70,7 +71,7 @@ impl Store {
             let (schedule, tested) = (from_json(&schedule)?, from_json(&tested)?);
             Ok(StoredSchedule { schedule, job, done_until: Time(done_until as u64), tested })
         };
-        rows.fetch_all(&self.pool).await?.into_iter().map(read).collect()
+        rows.fetch_all(self.pool()).await?.into_iter().map(read).collect()
     }
 
     /// Keeps the booking and moves the schedule on, unless it has changed since `from` was read.
@@ -82,7 +83,7 @@ impl Store {
         now: Time,
     ) -> Result<bool> {
         let Slot { manual, run, builds, at, .. } = &booking.slot;
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.pool().begin().await?;
         if !manual {
             let update = "UPDATE schedules SET done_until = $1, tested = $2 WHERE name = $3 AND done_until = $4";
             let update = query(update)
@@ -118,12 +119,12 @@ impl Store {
             let (schedule, slot) = (parse(&schedule)?, from_json(&slot)?);
             Ok(Booking { schedule, slot, submission: Some(from_json(&submission)?) })
         };
-        rows.fetch_all(&self.pool).await?.into_iter().map(read).collect()
+        rows.fetch_all(self.pool()).await?.into_iter().map(read).collect()
     }
 
     /// The slot's run has been submitted, or it has none after all.
     pub async fn close_slot(&self, booking: &Booking, now: Time) -> Result<()> {
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.pool().begin().await?;
         let update = "UPDATE slots SET submission = '', slot = $1
             WHERE schedule = $2 AND slot_at = $3 AND manual = $4 AND submission <> ''";
         let update = query(update)
@@ -148,7 +149,7 @@ impl Store {
         let Some(problem) = &booking.slot.problem else { return Ok(()) };
         let (schedule, slot) = (booking.schedule.clone(), booking.slot.clone());
         tracing::warn!("schedule {schedule}: {problem}");
-        self.outbox.add(transaction, &Announcement::ScheduleMissed { schedule, slot }, now).await
+        self.announce(transaction, &Announcement::ScheduleMissed { schedule, slot }, now).await
     }
 
     pub async fn slots(&self, schedule: &ScheduleName) -> Result<Vec<Slot>> {
@@ -156,7 +157,7 @@ impl Store {
             "SELECT slot, COALESCE(verdict, '') FROM slots LEFT JOIN scorecards USING (run)
              WHERE schedule = $1 ORDER BY slot_at DESC LIMIT $2",
         );
-        let rows = rows.bind(schedule.as_str()).bind(SLOTS_LISTED).fetch_all(&self.pool).await?;
+        let rows = rows.bind(schedule.as_str()).bind(SLOTS_LISTED).fetch_all(self.pool()).await?;
         let read = |(slot, verdict): (String, String)| {
             Ok(Slot { gate: gate_verdict(verdict), ..from_json(&slot)? })
         };
@@ -168,6 +169,6 @@ impl Store {
         let rows = query_scalar(
             "SELECT run FROM slots JOIN scorecards USING (run) WHERE verdict = '' ORDER BY dated",
         );
-        rows.fetch_all(&self.pool).await?.iter().map(|run: &String| parse(run)).collect()
+        rows.fetch_all(self.pool()).await?.iter().map(|run: &String| parse(run)).collect()
     }
 }

@@ -8,7 +8,7 @@ use crate::error::{Cause, Result};
 /// A released migration is never edited: its checksum is in every database that it has run on.
 const MIGRATIONS: &[(&str, &str)] = &[
     ("farm", include_str!("../../migrations/1_farm.sql")),
-    ("listings", include_str!("../../migrations/2_listings.sql")),
+    ("frozen cases", include_str!("../../migrations/2_frozen_cases.sql")),
 ];
 pub const LATEST: i64 = MIGRATIONS.len() as i64;
 

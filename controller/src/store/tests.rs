@@ -5,15 +5,19 @@ use std::time::Duration;
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::job::{Job, JobSource};
-use gfxfarm_jobs::report::RunState;
+use gfxfarm_jobs::report::{RunState, Verdict};
+use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::wire::{Order, PROTOCOL, Role};
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Executor};
 use tempfile::TempDir;
 
+use super::location::Access;
 use super::*;
-use crate::error::Cause;
-use crate::policy::{Caller, Farm, Plan, Settings, Time};
+use crate::error::{Cause, Result};
+use crate::policy::farm::{Farm, NewRun, Settings};
+use crate::policy::model::{Caller, Time};
+use crate::policy::plan::plan_job;
 
 const NOW: Time = Time(1_000_000);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -64,10 +68,10 @@ impl View {
     }
 
     async fn change<T>(&mut self, store: &Store, change: impl FnOnce(&mut Farm) -> T) -> Result<T> {
-        let mut turn = store.take_turn().await?;
-        turn.catch_up(&mut self.0, self.1).await?;
+        let mut transaction = store.begin().await?;
+        transaction.catch_up(&mut self.0, self.1).await?;
         let value = change(&mut self.0);
-        self.1 = turn.commit(&self.0.take_changes(), NOW).await?;
+        self.1 = transaction.commit(&self.0.take_changes(), NOW).await?;
         Ok(value)
     }
 }
@@ -97,8 +101,8 @@ fn submit(farm: &mut Farm, id: &str) -> RunId {
     let text = "{name: j, targets: [gfx1100], suites: [{name: s, kind: command, cases: {c: [c]}}]}";
     let source = JobSource { text: text.into(), ..JobSource::default() };
     let job = Job::parse(&source).unwrap();
-    let plan = Plan::new(&job, Digest::of(b"job"), &source, &[None], &farm.profiles()).unwrap();
-    farm.submit(id.parse().unwrap(), plan, NOW).unwrap().run
+    let plan = plan_job(&job, Digest::of(b"job"), &source, &[None], &farm.profiles()).unwrap();
+    farm.open(NewRun::submitted(id.parse().unwrap(), plan, NOW).unwrap(), NOW).unwrap().run
 }
 
 #[tokio::test]
@@ -111,7 +115,7 @@ async fn controllers_take_turns_and_each_sees_all_that_the_other_wrote() {
             let add = |farm: &mut Farm| {
                 // Enough to need a statement of each size.
                 (0..87).for_each(|host| _ = join(farm, &format!("{name}-{turn}-{host}")));
-                farm.devices().len()
+                farm.fleet().summaries().len()
             };
             counts.push(view.change(store, add).await.unwrap());
         }
@@ -138,12 +142,12 @@ async fn what_is_stored_while_a_controller_loads_reaches_it_once() {
     reader.change(store, |_| ()).await.unwrap();
     assert_eq!(reader.0.open_run(&open).unwrap().shards().len(), 1);
     assert!(reader.0.open_run(&ended).is_none());
-    assert_eq!(store.run(&ended).await.unwrap().0.state, RunState::Cancelled);
-    assert_eq!(store.unarchived_runs().await.unwrap(), [ended]);
+    assert_eq!(store.summary(&ended).await.unwrap().state, RunState::Cancelled);
+    assert_eq!(store.unfrozen_runs().await.unwrap(), [(ended, false)]);
 }
 
 #[tokio::test]
-async fn a_turn_that_fails_half_way_stores_nothing() {
+async fn a_transaction_that_fails_half_way_stores_nothing() {
     let database = Database::new().await;
     let store = &database.open().await.unwrap();
     let mut view = View::new(store).await;
@@ -152,7 +156,7 @@ async fn a_turn_that_fails_half_way_stores_nothing() {
     let before = store.revision().await.unwrap();
     view.change(store, |farm| (join(farm, "a"), submit(farm, "twice"))).await.unwrap_err();
     assert_eq!(store.revision().await.unwrap(), before);
-    assert!(View::new(store).await.0.devices().is_empty());
+    assert!(View::new(store).await.0.fleet().summaries().is_empty());
 }
 
 #[tokio::test]
@@ -161,8 +165,72 @@ async fn a_controller_notices_a_database_that_has_gone_back() {
     let store = &database.open().await.unwrap();
     let mut view = View::new(store).await;
     view.change(store, |farm| join(farm, "a")).await.unwrap();
-    store.pool.execute("UPDATE farm SET revision = revision - 1").await.unwrap();
-    assert!(matches!(*view.change(store, |_| ()).await.unwrap_err().0, Cause::WentBack));
+    store.pool().execute("UPDATE farm SET latest_revision = latest_revision - 1").await.unwrap();
+    assert!(matches!(view.change(store, |_| ()).await.unwrap_err().cause(), Cause::WentBack));
+}
+
+#[tokio::test]
+async fn what_one_controller_removes_the_other_drops() {
+    let database = Database::new().await;
+    let store = &database.open().await.unwrap();
+    let (mut first, mut second) = (View::new(store).await, View::new(store).await);
+    let both = |farm: &mut Farm| [submit(farm, "broken"), submit(farm, "sound")];
+    let [broken, sound] = first.change(store, both).await.unwrap();
+    first.change(store, |farm| poll(farm, "a", &[])).await.unwrap();
+    assert_eq!(second.change(store, |farm| farm.fleet().hosts().count()).await.unwrap(), 1);
+
+    let remove = |farm: &mut Farm| {
+        farm.read_run(&broken, |_| panic!("a slip"));
+        farm.dismiss_holders_of("lab", NOW);
+    };
+    first.change(store, remove).await.unwrap();
+    second.change(store, |_| ()).await.unwrap();
+    assert_eq!(second.0.read_runs(|run| run.id().clone()), [sound]);
+    assert_eq!(second.0.fleet().hosts().count(), 0);
+    assert_eq!(store.summary(&broken).await.unwrap().verdict, Some(Verdict::Inconclusive));
+}
+
+#[tokio::test]
+async fn paging_gives_every_ended_run_once_even_where_their_times_are_equal() {
+    let database = Database::new().await;
+    let store = &database.open().await.unwrap();
+    let end_many = |farm: &mut Farm| {
+        for run in 0..450 {
+            let id = submit(farm, &format!("r{run}"));
+            farm.cancel(&id, NOW);
+        }
+    };
+    View::new(store).await.change(store, end_many).await.unwrap();
+    let (mut seen, mut sizes) = (Vec::new(), Vec::new());
+    while sizes.last() != Some(&0) {
+        let page = store.ended_summaries(seen.last()).await.unwrap();
+        sizes.push(page.len());
+        seen.extend(page.into_iter().map(|summary| summary.run));
+    }
+    assert_eq!(
+        (sizes, std::collections::BTreeSet::from_iter(seen).len()),
+        (vec![200, 200, 50, 0], 450)
+    );
+}
+
+#[tokio::test]
+async fn a_name_is_found_wherever_it_is_and_however_often() {
+    let database = Database::new().await;
+    let store = &database.open().await.unwrap();
+    let names =
+        (0..9000).map(|case| if case % 2 == 0 { "often".into() } else { format!("{case}z") });
+    let (listing, digest) = (Listing::from(Vec::from_iter(names)), Digest::of(b"listing"));
+    let mut writes = writes::Writes::new(store.pool());
+    NamePages::pack(digest, &listing).unwrap().write(&mut writes).await.unwrap();
+    writes.transaction().await.unwrap().commit().await.unwrap();
+
+    assert_eq!(
+        store.positions(digest, "often").await.unwrap(),
+        Vec::from_iter((0..9000).step_by(2))
+    );
+    for (name, expected) in [("1001z", &[1001][..]), ("9z", &[9]), ("", &[]), ("zz", &[])] {
+        assert_eq!(store.positions(digest, name).await.unwrap(), expected);
+    }
 }
 
 #[tokio::test]
@@ -183,7 +251,7 @@ async fn a_newer_schema_is_neither_served_nor_copied() {
     let newer =
         "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
         SELECT 9000, description, success, checksum, 0 FROM _sqlx_migrations WHERE version = 1";
-    store.pool.execute(newer).await.unwrap();
+    store.pool().execute(newer).await.unwrap();
     store.close().await;
     drop(store);
     for refusal in [database.open().await.err(), Snapshot::take(&database.location()).await.err()] {
@@ -204,8 +272,8 @@ async fn a_copy_holds_one_moment_of_a_database_that_is_being_written() {
     view.change(store, |farm| (submit(farm, "late"), join(farm, "a"))).await.unwrap();
 
     let copy = async |snapshot: Snapshot, to| {
-        let vacancy = snapshot.prepare(to).await.unwrap();
-        assert_eq!(snapshot.copy_to(vacancy).await.unwrap(), 1);
+        let empty = snapshot.prepare(to).await.unwrap();
+        assert_eq!(snapshot.copy_to(empty).await.unwrap(), 1);
     };
     let (file, target) =
         (Location::Sqlite(original.state.path().join("copy.db")), restored.location());
@@ -213,7 +281,9 @@ async fn a_copy_holds_one_moment_of_a_database_that_is_being_written() {
     copy(Snapshot::take(&file).await.unwrap(), &target).await;
     let store = &restored.open().await.unwrap();
     let View(farm, _) = View::new(store).await;
-    assert!(farm.open_run(&early).unwrap().shards().is_empty() && farm.devices().is_empty());
+    assert!(
+        farm.open_run(&early).unwrap().shards().is_empty() && farm.fleet().summaries().is_empty()
+    );
     let token = store.token(&secret).await.unwrap().unwrap();
     assert_eq!((token.role, token.owner), (Role::Read, None));
 }

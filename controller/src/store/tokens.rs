@@ -1,34 +1,20 @@
 //! Tokens. Only their hashes are kept, and a fast hash will do for 256 random bits.
 //!
-//! An invitation is a token that opens nothing until its secret has been exchanged for another.
+//! An invitation is a token that is accepted nowhere until its secret has been exchanged for another.
 
 use gfxfarm_jobs::blob::Digest;
-use gfxfarm_jobs::id::{AgentName, OwnerName};
-use gfxfarm_jobs::wire::{Role, TokenSummary};
+use gfxfarm_jobs::id::AgentName;
+use gfxfarm_jobs::wire::TokenSummary;
 use sqlx::{query, query_as, query_scalar};
 
-use super::{Store, parse};
+use super::database::Store;
+use super::encoding::parse;
+use super::token::{Token, TokenSpec};
 use crate::error::Result;
-use crate::policy::{Caller, Refused, Time};
+use crate::policy::model::{Refused, Time};
 
 /// Lets secret scanners and people tell what a leaked token is.
 const PREFIX: &str = "gfxfarm_";
-
-#[derive(Clone, Debug)]
-pub struct Token {
-    pub id: String,
-    pub role: Role,
-    pub owner: Option<OwnerName>,
-    /// The only name that it may poll under.
-    pub agent: Option<AgentName>,
-}
-
-/// What a new token is for.
-pub struct Terms {
-    pub role: Role,
-    pub owner: Option<OwnerName>,
-    pub invited_until: Option<Time>,
-}
 
 type Row = (String, String, Option<String>, Option<String>, i64, Option<i64>);
 
@@ -38,32 +24,18 @@ macro_rules! columns {
     };
 }
 
-impl Token {
-    /// A volunteer's token that names no owner stands for an owner of its own.
-    pub fn caller(&self) -> Caller {
-        let owner = || self.owner.as_ref().map_or_else(|| self.id.clone(), ToString::to_string);
-        Caller { token: self.id.clone(), volunteer: (self.role == Role::Volunteer).then(owner) }
-    }
-}
-
-impl From<Role> for Terms {
-    fn from(role: Role) -> Terms {
-        Terms { role, owner: None, invited_until: None }
-    }
-}
-
 impl Store {
     pub fn new_secret() -> String {
         format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()))
     }
 
-    pub async fn issue_token(&self, terms: Terms, now: Time) -> Result<String> {
+    pub async fn issue_token(&self, spec: TokenSpec, now: Time) -> Result<String> {
         let secret = Store::new_secret();
-        self.add_token(&secret, terms, now).await?;
+        self.add_token(&secret, spec, now).await?;
         Ok(secret)
     }
 
-    pub async fn add_token(&self, secret: &str, terms: Terms, now: Time) -> Result<()> {
+    pub async fn add_token(&self, secret: &str, spec: TokenSpec, now: Time) -> Result<()> {
         let hash = hash(secret);
         query(
             "INSERT INTO tokens (id, sha256, role, owner, created_at, invited_until)
@@ -71,17 +43,17 @@ impl Store {
         )
         .bind(&hash[..12])
         .bind(&hash)
-        .bind(terms.role.to_string())
-        .bind(terms.owner.map(|owner| owner.to_string()))
+        .bind(spec.role.to_string())
+        .bind(spec.owner.map(|owner| owner.to_string()))
         .bind(now.0 as i64)
-        .bind(terms.invited_until.map(|until| until.0 as i64))
-        .execute(&self.pool)
+        .bind(spec.invited_until.map(|until| until.0 as i64))
+        .execute(self.pool())
         .await?;
         Ok(())
     }
 
     pub async fn token(&self, secret: &str) -> Result<Option<Token>> {
-        self.tokens_by_hash.get(&hash(secret), self.usable_token(secret)).await
+        self.tokens_by_hash().get(&hash(secret), self.usable_token(secret)).await
     }
 
     async fn usable_token(&self, secret: &str) -> Result<Option<Token>> {
@@ -96,17 +68,19 @@ impl Store {
 
     pub async fn has_token(&self, id: &str) -> Result<bool> {
         let row = query("SELECT id FROM tokens WHERE id = $1").bind(id);
-        self.token_ids.get(id, async { Ok(row.fetch_optional(&self.pool).await?.is_some()) }).await
+        self.token_ids()
+            .get(id, async { Ok(row.fetch_optional(self.pool()).await?.is_some()) })
+            .await
     }
 
     async fn find_token(&self, secret: &str) -> Result<Option<TokenSummary>> {
         let row = query_as(concat!("SELECT ", columns!(), " FROM tokens WHERE sha256 = $1"));
-        row.bind(hash(secret)).fetch_optional(&self.pool).await?.map(summary).transpose()
+        row.bind(hash(secret)).fetch_optional(self.pool()).await?.map(summary).transpose()
     }
 
     pub async fn tokens(&self) -> Result<Vec<TokenSummary>> {
         let rows = query_as(concat!("SELECT ", columns!(), " FROM tokens ORDER BY created_at, id"));
-        rows.fetch_all(&self.pool).await?.into_iter().map(summary).collect()
+        rows.fetch_all(self.pool()).await?.into_iter().map(summary).collect()
     }
 
     /// Makes `secret` the invitation's token, and names the one agent that may use it.
@@ -125,7 +99,7 @@ impl Store {
         let swap =
             "UPDATE tokens SET sha256 = $1, agent = $2, invited_until = NULL WHERE sha256 = $3";
         let swap = query(swap).bind(hash(secret)).bind(&agent).bind(hash(invitation));
-        match swap.execute(&self.pool).await?.rows_affected() {
+        match swap.execute(self.pool()).await?.rows_affected() {
             0 => Err(spent().into()),
             _ => parse(&agent),
         }
@@ -137,7 +111,7 @@ impl Store {
                  OR EXISTS (SELECT 1 FROM tokens WHERE role = 'admin' AND id <> $1)) RETURNING ",
             columns!()
         ));
-        if let Some(row) = row.bind(id).fetch_all(&self.pool).await?.pop() {
+        if let Some(row) = row.bind(id).fetch_all(self.pool()).await?.pop() {
             return summary(row);
         }
         let refusal = match self.has_token(id).await? {
@@ -149,7 +123,7 @@ impl Store {
 
     pub async fn has_admin(&self) -> Result<bool> {
         let admins: i64 = query_scalar("SELECT COUNT(*) FROM tokens WHERE role = 'admin'")
-            .fetch_one(&self.pool)
+            .fetch_one(self.pool())
             .await?;
         Ok(admins > 0)
     }

@@ -69,7 +69,7 @@ pub trait Kind: Send + Sync {
 
     /// The first of these names that the settings do not make a case. A kind that must ask a
     /// program for its listing has to tell some other way.
-    fn stranger<'a>(
+    fn first_unknown_case<'a>(
         &self,
         context: &Context,
         names: &[&'a str],
@@ -79,6 +79,16 @@ pub trait Kind: Send + Sync {
             Lister::Ask(_) => HashSet::<String>::new(),
         };
         Ok(names.iter().copied().find(|&name| !own.contains(name)))
+    }
+
+    /// The first release's name for [`Kind::first_unknown_case`].
+    #[doc(hidden)]
+    fn stranger<'a>(
+        &self,
+        context: &Context,
+        names: &[&'a str],
+    ) -> Result<Option<&'a str>, SuiteError> {
+        self.first_unknown_case(context, names)
     }
 
     /// Narrows a command from [`Kind::launches`] to one of its cases, for a person to run

@@ -4,34 +4,34 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::UNIX_EPOCH;
 
 use gfxfarm_jobs::job::CasePattern;
-use gfxfarm_jobs::report::{Counts, SUITE_CASE, Status};
+use gfxfarm_jobs::report::{Counts, SUITE_CASE, Status, Verdict};
 use gfxfarm_jobs::target::Target;
 use gfxfarm_jobs::text::count;
-use gfxfarm_jobs::wire::{Change, Changed, ChangedCase, IssueReport, Place};
+use gfxfarm_jobs::wire::{Change, Changed, ChangedCase, GateTarget, IssueReport, Place};
 
-use super::speed::describe;
-use super::{Again, Gate, Suspects, requires};
-use crate::policy::scorecard::{Pair, paired};
-use crate::policy::{Results, Score, Time};
+use super::inputs::{Gate, requires};
+use super::speed::{SecondTiming, Suspects, describe};
+use crate::policy::model::Time;
+use crate::policy::results::{Pair, Results, Score, paired};
 
 const MAX_LISTED: usize = 1000;
 
 pub struct Tally<'a> {
     gate: &'a Gate<'a>,
     issues: Vec<(CasePattern, IssueReport)>,
-    pub changes: BTreeMap<Change, Changed>,
+    changes: BTreeMap<Change, Changed>,
     /// Counts by position among the run's targets and then `lost_targets`.
-    pub by_target: BTreeMap<(usize, Change), u64>,
+    by_target: BTreeMap<(usize, Change), u64>,
     /// The baseline's targets that the run lacks, and whether each was required.
-    pub lost_targets: Vec<(Target, bool)>,
+    lost_targets: Vec<(Target, bool)>,
     /// Optional targets with old failures, which nobody has had to accept.
-    pub unaccepted: BTreeSet<usize>,
-    pub notes: Vec<String>,
+    unaccepted: BTreeSet<usize>,
+    notes: Vec<String>,
     /// Cases that were timed on another kind of device than in the baseline.
     incomparable: u64,
 }
 
-/// A sheet of the run, of the baseline or of both.
+/// A task of the run, of the baseline or of both.
 struct Pairing<'a> {
     place: &'a Place,
     target: usize,
@@ -80,6 +80,50 @@ impl<'a> Tally<'a> {
         self.issues.iter().map(|(_, report)| report.clone()).collect()
     }
 
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    pub fn into_changes(self) -> BTreeMap<Change, Changed> {
+        self.changes
+    }
+
+    /// `index` is the target's position in the run, and `doubts` what it has failed to show.
+    pub fn judge(
+        &self,
+        index: usize,
+        target: &Target,
+        required: bool,
+        mut doubts: Vec<String>,
+    ) -> GateTarget {
+        if self.unaccepted.contains(&index) {
+            doubts.push("it fails as in the baseline, which did not require it".to_owned());
+        }
+        let changes = self.by_target.iter().filter(|((its, _), _)| *its == index);
+        let changes = changes.map(|(&(_, change), &cases)| (change, cases));
+        let adverse = changes.filter(|(change, _)| change.verdict() != Verdict::Passed);
+        let doubted = if doubts.is_empty() { Verdict::Passed } else { Verdict::Inconclusive };
+        let describe = |(change, cases): (Change, u64)| {
+            format!("{} {}", count(cases, "case"), change.describe())
+        };
+        GateTarget {
+            target: target.to_string(),
+            required,
+            verdict: adverse
+                .clone()
+                .map(|(change, _)| change.verdict())
+                .fold(doubted, Verdict::max),
+            reasons: adverse.map(describe).chain(doubts).collect(),
+            counts: Counts::default(),
+        }
+    }
+
+    /// The baseline's targets that the run lacks.
+    pub fn judge_lost_targets(&self) -> impl Iterator<Item = GateTarget> {
+        let lost = (self.gate.run.card.targets.len()..).zip(&self.lost_targets);
+        lost.map(|(index, (target, required))| self.judge(index, target, *required, Vec::new()))
+    }
+
     pub fn count_cases(&mut self) {
         let mut pairings = self.pairings();
         pairings.sort_by_key(|pairing| !pairing.required);
@@ -90,7 +134,7 @@ impl<'a> Tally<'a> {
             let accepted = self.gate.rules.accept_missing.iter().filter(|pattern| applies(pattern));
             let accepted = Vec::from_iter(accepted);
             for pair @ (name, ..) in paired(pairing.before, pairing.after) {
-                let issue = self.consult(&issues, pair);
+                let issue = self.count_under_issues(&issues, pair);
                 let changes = [classify(&pairing, pair, issue), self.solver_change(pair)];
                 for (change, detail) in changes.into_iter().flatten() {
                     let is_accepted = matches!(change, Change::Vanished | Change::NewlySkipped)
@@ -111,18 +155,18 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub fn count_slowdowns(&mut self, suspects: &[Suspects], again: &Again) {
+    pub fn count_slowdowns(&mut self, suspects: &[Suspects], again: &SecondTiming) {
         for (position, group) in suspects.iter().enumerate() {
-            let sheet = &self.gate.run.card.sheets[group.sheets[1]];
-            for (name, change, detail) in group.rule(position, again, &self.gate.rules.performance)
+            let task = &self.gate.run.card.tasks[group.tasks[1]];
+            for (name, change, detail) in group.judge(position, again, &self.gate.rules.performance)
             {
-                self.add(sheet.target, &sheet.place, name, change, Some(detail));
+                self.add(task.target, &task.place, name, change, Some(detail));
             }
             if group.left_out > 0 {
                 let (worst, rest) = (group.cases.len(), group.left_out);
                 self.notes.push(format!(
                     "{}: the {worst} worst suspected slowdowns stand for {rest} lesser ones",
-                    sheet.place
+                    task.place
                 ));
             }
         }
@@ -131,42 +175,42 @@ impl<'a> Tally<'a> {
     fn pairings(&mut self) -> Vec<Pairing<'a>> {
         let Gate { run, baseline, rules, .. } = self.gate;
         let mut pairings = Vec::new();
-        for (index, sheet) in run.card.sheets.iter().enumerate() {
+        for (index, task) in run.card.tasks.iter().enumerate() {
             let before = baseline.and_then(|it| Some((it, run.card.counterpart(index, &it.card)?)));
-            let was_required = before.is_some_and(|(Results { card, .. }, sheet)| {
-                requires(&card.terms.rules, card, card.sheets[sheet].target)
+            let was_required = before.is_some_and(|(Results { card, .. }, task)| {
+                requires(&card.gate.rules, card, card.tasks[task].target)
             });
-            let old_issues = baseline.iter().flat_map(|it| &it.card.terms.rules.known_issues);
+            let old_issues = baseline.iter().flat_map(|it| &it.card.gate.rules.known_issues);
             let old_issues = old_issues.map(|issue| issue.pattern());
             pairings.push(Pairing {
-                place: &sheet.place,
-                target: sheet.target,
-                required: requires(rules, &run.card, sheet.target),
+                place: &task.place,
+                target: task.target,
+                required: requires(rules, &run.card, task.target),
                 was_required,
                 before,
                 after: Some((run, index)),
-                old_issues: old_issues.filter(|it| it.applies_to(&sheet.place)).collect(),
+                old_issues: old_issues.filter(|it| it.applies_to(&task.place)).collect(),
             });
         }
         let Some(baseline) = baseline else { return pairings };
-        for (index, sheet) in baseline.card.sheets.iter().enumerate() {
-            let old_target = &baseline.card.targets[sheet.target].0;
+        for (index, task) in baseline.card.tasks.iter().enumerate() {
+            let old_target = &baseline.card.targets[task.target].0;
             // Work that waited in vain for a device did not run, which is said elsewhere.
-            let never_ran = run.card.sheets.iter().any(|own| {
+            let never_ran = run.card.tasks.iter().any(|own| {
                 let is_awaited = run.card.targets[own.target].0.covers(old_target);
-                own.listing.is_none() && own.place.suite == sheet.place.suite && is_awaited
+                own.listing.is_none() && own.place.suite == task.place.suite && is_awaited
             });
             if never_ran || baseline.card.counterpart(index, &run.card).is_some() {
                 continue;
             }
-            let own = run.card.targets.iter().position(|(_, it)| it.target == sheet.place.target);
+            let own = run.card.targets.iter().position(|(_, it)| it.target == task.place.target);
             let required = match own {
                 Some(own) => requires(rules, &run.card, own),
-                None => requires(rules, &baseline.card, sheet.target),
+                None => requires(rules, &baseline.card, task.target),
             };
             pairings.push(Pairing {
-                place: &sheet.place,
-                target: own.unwrap_or_else(|| self.lose(old_target, required)),
+                place: &task.place,
+                target: own.unwrap_or_else(|| self.add_lost_target(old_target, required)),
                 required,
                 was_required: required,
                 before: Some((baseline, index)),
@@ -177,23 +221,25 @@ impl<'a> Tally<'a> {
         pairings
     }
 
-    fn lose(&mut self, target: &Target, required: bool) -> usize {
+    fn add_lost_target(&mut self, target: &Target, required: bool) -> usize {
         let known = self.lost_targets.iter().position(|(lost, _)| lost == target);
-        let position = known.unwrap_or_else(|| {
+        let position = known.unwrap_or(self.lost_targets.len());
+        if known.is_none() {
             self.lost_targets.push((target.clone(), required));
-            self.lost_targets.len() - 1
-        });
+        }
         self.gate.run.card.targets.len() + position
     }
 
     /// Counts the case under each of these issues that it matches, and gives the most lenient.
-    fn consult(&mut self, issues: &[usize], (name, _, after): Pair) -> Option<&IssueReport> {
+    fn count_under_issues(
+        &mut self,
+        issues: &[usize],
+        (name, _, after): Pair,
+    ) -> Option<&IssueReport> {
         let status = after?.status;
-        let matching = issues.iter().copied().filter(|&issue| {
-            let (pattern, report) = &mut self.issues[issue];
-            pattern.matches(name).then(|| report.counts.add(Some(status), 1)).is_some()
-        });
-        let matching = Vec::from_iter(matching);
+        let mut matching = issues.to_vec();
+        matching.retain(|&issue| self.issues[issue].0.matches(name));
+        matching.iter().for_each(|&issue| self.issues[issue].1.counts.add(Some(status), 1));
         matching.into_iter().map(|issue| &self.issues[issue].1).min_by_key(|issue| issue.expired)
     }
 
@@ -232,7 +278,7 @@ fn classify(
 ) -> Option<(Change, Option<String>)> {
     let was = before.map(|score| score.status);
     let reason = after.and_then(Score::reason).map(String::from);
-    let was_listed = pairing.after.map(|(run, sheet)| run.card.sheets[sheet].listing.is_some());
+    let was_listed = pairing.after.map(|(run, task)| run.card.tasks[task].listing.is_some());
     let change = match (was, after.map(|score| score.status), issue) {
         (_, Some(Status::Failed), Some(issue)) => {
             let change = if issue.expired { Change::ExpiredIssue } else { Change::KnownFailure };
@@ -247,7 +293,7 @@ fn classify(
         (Some(Status::Passed | Status::Flaky | Status::Failed), Some(Status::Skipped), _) => {
             Change::NewlySkipped
         }
-        // The suite's own case is there only when it is charged.
+        // The suite's own case is there only when a check of the suite has failed.
         (Some(Status::Failed), None, _) if name == SUITE_CASE && was_listed == Some(true) => {
             Change::Fixed
         }

@@ -8,8 +8,7 @@ use gfxfarm_jobs::target::Pool;
 use gfxfarm_jobs::wire::Change;
 use serde::Serialize;
 
-use crate::policy::Results;
-use crate::policy::scorecard::{Timing, paired};
+use crate::policy::results::{Results, Timing, paired};
 
 /// Of each suite on each kind of device, the worst of which stand for the rest.
 const MAX_SUSPECTS: usize = 200;
@@ -17,11 +16,13 @@ const MAX_SUSPECTS: usize = 200;
 /// night has thousands of cases.
 const STANDARD_ERRORS: f64 = 6.0;
 
-/// The cases of one sheet that looked slower on one kind of device.
+/// The cases of one task that looked slower on one kind of device. The ids of the runs that time them
+/// again are made from its JSON.
 #[derive(Serialize)]
 pub struct Suspects {
-    /// The baseline's sheet and the run's.
-    pub sheets: [usize; 2],
+    /// The baseline's task and the run's.
+    #[serde(rename = "sheets")]
+    pub tasks: [usize; 2],
     pub pool: Pool,
     /// Worst first, each with its time before and after.
     pub cases: Vec<(String, [f64; 2])>,
@@ -29,22 +30,22 @@ pub struct Suspects {
 }
 
 /// What has come of timing the suspects again.
-pub enum Again {
+pub enum SecondTiming {
     /// Nothing, for this reason.
     Missing(String),
-    /// The baseline's build and the run's. Each has a sheet for each [`Suspects`], in order.
+    /// The baseline's build and the run's. Each has a task for each [`Suspects`], in order.
     Measured(Box<[Results; 2]>),
 }
 
 pub fn suspects(baseline: &Results, run: &Results, rules: &Performance) -> Vec<Suspects> {
     let mut all = Vec::new();
-    for sheet in (0..run.scores.len()).filter(|_| rules.enabled) {
-        let is_timed = !run.card.sheets[sheet].totals.is_empty();
-        let Some(earlier) = run.card.counterpart(sheet, &baseline.card).filter(|_| is_timed) else {
+    for task in (0..run.scores.len()).filter(|_| rules.enabled) {
+        let is_timed = !run.card.tasks[task].totals.is_empty();
+        let Some(earlier) = run.card.counterpart(task, &baseline.card).filter(|_| is_timed) else {
             continue;
         };
         let mut by_pool: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (name, before, after) in paired(Some((baseline, earlier)), Some((run, sheet))) {
+        for (name, before, after) in paired(Some((baseline, earlier)), Some((run, task))) {
             if let Some((pool, before)) = before.and_then(|score| baseline.card.timed(score))
                 && let Some((same_pool, after)) = after.and_then(|score| run.card.timed(score))
                 && pool == same_pool
@@ -56,8 +57,9 @@ pub fn suspects(baseline: &Results, run: &Results, rules: &Performance) -> Vec<S
         }
         for (pool, mut cases) in by_pool {
             cases.sort_by(|(_, a), (_, b)| (b[1] / b[0]).total_cmp(&(a[1] / a[0])));
-            let left_out = cases.drain(cases.len().min(MAX_SUSPECTS)..).count();
-            all.push(Suspects { sheets: [earlier, sheet], pool: pool.clone(), cases, left_out });
+            let left_out = cases.len().saturating_sub(MAX_SUSPECTS);
+            cases.truncate(MAX_SUSPECTS);
+            all.push(Suspects { tasks: [earlier, task], pool: pool.clone(), cases, left_out });
         }
     }
     all
@@ -68,40 +70,40 @@ fn is_slower([before, after]: [f64; 2], rules: &Performance) -> bool {
 }
 
 impl Suspects {
-    /// Rules on each case, with the figures in words. `position` is this one's among the suspects.
-    pub(super) fn rule(
+    /// Judges each case, with the figures in words. `position` is this one's among the suspects.
+    pub(super) fn judge(
         &self,
         position: usize,
-        again: &Again,
+        again: &SecondTiming,
         rules: &Performance,
     ) -> Vec<(&str, Change, String)> {
         let (measured, why_not) = match again {
-            Again::Measured(sides) => (Some(sides), "too few of its repeats passed"),
-            Again::Missing(why) => (None, why.as_str()),
+            SecondTiming::Measured(sides) => (Some(sides), "too few of its repeats passed"),
+            SecondTiming::Missing(why) => (None, why.as_str()),
         };
         let sides = measured.map(|sides| sides.each_ref().map(|it| timings(it, position)));
-        let trial = |name: &str| {
+        let comparison = |name: &str| {
             let [before, after] = sides.as_ref()?.each_ref().map(|side| side.get(name));
-            Some(Trial([Series::of(before?)?, Series::of(after?)?]))
+            Some(Comparison([Series::of(before?)?, Series::of(after?)?]))
         };
-        let trials = Vec::from_iter(self.cases.iter().map(|(name, _)| trial(name)));
-        let mut spreads = Vec::from_iter(trials.iter().flatten().map(Trial::spread));
+        let comparisons = Vec::from_iter(self.cases.iter().map(|(name, _)| comparison(name)));
+        let mut spreads = Vec::from_iter(comparisons.iter().flatten().map(Comparison::spread));
         spreads.sort_by(f64::total_cmp);
         let usual_spread = spreads.get(spreads.len() / 2).copied().unwrap_or(0.0);
-        let rulings = self.cases.iter().zip(&trials).map(|((name, first), trial)| {
-            let (change, detail) = match trial {
-                Some(trial) => trial.rule(usual_spread, rules),
+        let judged = self.cases.iter().zip(&comparisons).map(|((name, first), comparison)| {
+            let (change, detail) = match comparison {
+                Some(comparison) => comparison.judge(usual_spread, rules),
                 None => (Change::Unmeasured, format!("{}; {why_not}", describe(*first))),
             };
             (name.as_str(), change, detail)
         });
-        rulings.collect()
+        judged.collect()
     }
 }
 
-fn timings(results: &Results, sheet: usize) -> BTreeMap<&str, Vec<&Timing>> {
+fn timings(results: &Results, task: usize) -> BTreeMap<&str, Vec<&Timing>> {
     let mut timings: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (name, score) in results.cases(sheet) {
+    for (name, score) in results.cases(task) {
         timings.entry(name).or_default().extend(score.timing());
     }
     timings
@@ -132,15 +134,15 @@ impl<'a> Series<'a> {
 }
 
 /// Before and after.
-struct Trial<'a>([Series<'a>; 2]);
+struct Comparison<'a>([Series<'a>; 2]);
 
-impl Trial<'_> {
+impl Comparison<'_> {
     fn spread(&self) -> f64 {
         self.0[0].variance.midpoint(self.0[1].variance).sqrt()
     }
 
     /// A case that happened to repeat well is still held to the noise of its neighbours.
-    fn rule(&self, usual_spread: f64, rules: &Performance) -> (Change, String) {
+    fn judge(&self, usual_spread: f64, rules: &Performance) -> (Change, String) {
         let [before, after] = &self.0;
         let error =
             self.spread().max(usual_spread) * (1.0 / before.count + 1.0 / after.count).sqrt();

@@ -9,9 +9,8 @@ use gfxfarm_jobs::report::Verdict;
 use gfxfarm_jobs::target::Target;
 use gfxfarm_jobs::wire::{GateTarget, SupportRow};
 
-use crate::policy::Scorecard;
-use crate::policy::scorecard::Sheet;
-use crate::policy::terms::Named;
+use crate::policy::model::NamedTarget;
+use crate::policy::results::{Scorecard, TaskScore};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Level {
@@ -28,7 +27,7 @@ struct Evidence {
     reason: Option<String>,
 }
 
-/// `gated` begins with the gate's word on each of the card's targets, or is empty if it has had none.
+/// `gated` begins with the gate's verdict on each of the card's targets, or is empty if it has had none.
 pub fn support_matrix(
     card: &Scorecard,
     rules: &GateRules,
@@ -39,7 +38,7 @@ pub fn support_matrix(
         let Some(arch) = target.arch.as_ref().filter(|arch| !arch.is_family()) else { continue };
         let (level, reason) = level(card, index, rules, gated);
         let key = (arch.to_string(), target.os);
-        // Of two targets that differ only in their compute units, the worse one speaks.
+        // Of two targets that differ only in their compute units, the worse one is shown.
         if rows.get(&key).is_none_or(|other| other.level > level) {
             rows.insert(key, Evidence { build: report.build, level, reason });
         }
@@ -49,7 +48,7 @@ pub fn support_matrix(
             rows.insert((arch.to_owned(), os), Evidence { build, level, reason });
         }
     };
-    for Named { target, build, has_code, .. } in &card.terms.named {
+    for NamedTarget { target, build, has_code, .. } in &card.gate.named {
         for (arch, &has_code) in has_code {
             add_absent(
                 arch,
@@ -84,33 +83,33 @@ fn level(
     gated: &[GateTarget],
 ) -> (Level, Option<String>) {
     let (target, report) = &card.targets[index];
-    let mut sheets = card.sheets_of(index);
+    let mut tasks = card.tasks_of(index);
     let stop = |level, why: &str| (level, Some(why.to_owned()));
-    if let Some(lacks) = sheets.clone().find_map(|sheet| sheet.lacks.as_ref()) {
+    if let Some(lacks) = tasks.clone().find_map(|task| task.lacks.as_ref()) {
         return stop(Level::Nothing, lacks);
     }
-    let has_code = card.terms.named.iter().filter(|named| named.build == report.build);
+    let has_code = card.gate.named.iter().filter(|named| named.build == report.build);
     let has_code = has_code
         .filter(|named| named.target.overlaps(target))
         .find_map(|named| *named.has_code.get(target.arch.as_ref()?.as_str())?);
     if card.drill {
         return untested(report.build, has_code, "a drill is no evidence");
     }
-    if report.build.is_none() || !sheets.clone().any(|sheet| sheet.has_pass) {
+    if report.build.is_none() || !tasks.clone().any(|task| task.has_pass) {
         return untested(report.build, has_code, "nothing passed on one");
     }
     if !report.unconfirmed.is_empty() {
         return untested(report.build, has_code, "no independent machine confirmed the results");
     }
-    let is_sanity = |sheet: &Sheet| rules.sanity.contains(&sheet.place.suite);
-    let is_unsound = |it: &Sheet| !it.has_pass || it.counts.failed + it.counts.not_run > 0;
-    if let Some(sheet) = sheets.clone().find(|sheet| is_sanity(sheet) && is_unsound(sheet)) {
-        return stop(Level::BuildPassing, &format!("the suite {} did not pass", sheet.place.suite));
+    let is_sanity = |task: &TaskScore| rules.sanity.contains(&task.place.suite);
+    let is_unsound = |it: &TaskScore| !it.has_pass || it.counts.failed + it.counts.not_run > 0;
+    if let Some(task) = tasks.clone().find(|task| is_sanity(task) && is_unsound(task)) {
+        return stop(Level::BuildPassing, &format!("the suite {} did not pass", task.place.suite));
     }
-    let has_sound_suite = !sheets.clone().all(is_unsound);
+    let has_sound_suite = !tasks.clone().all(is_unsound);
     let short = if has_sound_suite { Level::SanityTested } else { Level::BuildPassing };
-    let is_builtin = |sheet: &Sheet| card.terms.builtin.contains(&sheet.place.suite);
-    if !sheets.any(|sheet| sheet.has_pass && !is_sanity(sheet) && !is_builtin(sheet)) {
+    let is_builtin = |task: &TaskScore| card.gate.builtin.contains(&task.place.suite);
+    if !tasks.any(|task| task.has_pass && !is_sanity(task) && !is_builtin(task)) {
         return stop(short, "only sanity suites and built-in kernels passed");
     }
     if gated.is_empty() {

@@ -6,7 +6,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::*;
-use crate::policy::PoolRecord;
+use crate::policy::results::PoolRecord;
 
 #[test]
 fn a_hang_that_passes_on_retry_is_one_flaky_case() {
@@ -129,7 +129,7 @@ fn a_sick_pool_is_named_and_other_targets_and_wrong_results_stand() {
             (world.replay(&report.run), Some(gfxfarm_jobs::blob::Digest::of(b"other")));
         for (moved, words) in [(0, "ran clean there"), (9, "faulted there too")] {
             let precedent = PoolRecord { pool: "gfx1151:96/linux (24 GiB)".into(), build, moved };
-            assert_says(run.report(&Default::default(), &[precedent], world.now).reasons, words);
+            assert_says(run.outline(&[precedent], world.now).report.reasons, words);
         }
     }
 }

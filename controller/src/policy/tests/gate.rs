@@ -6,15 +6,16 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::*;
-use crate::policy::gate::{Again, Gate, suspects};
-use crate::policy::scorecard::Timing;
-use crate::policy::{Note, Results, Time};
+use crate::policy::gate::{self, Gate, SecondTiming, suspects};
+use crate::policy::model::Time;
+use crate::policy::results::{Note, Results, Timing};
 
 const NEW_YEAR_2027: Time = Time(1_798_761_600_000);
 
 fn results(mut world: World, job: &str) -> Results {
     let id = world.run(job).run;
-    let mut results = world.replay(&id).results(world.listings());
+    let run = world.replay(&id);
+    let mut results = world::scores_of(&run, world.listings());
     results.card.targets.iter_mut().for_each(|(_, it)| it.build = Some(Digest::of(b"build")));
     results
 }
@@ -28,8 +29,8 @@ fn night(settings: &str, acts: &'static [Act]) -> Results {
 }
 
 fn decide(run: &Results, baseline: Option<&Results>) -> GateReport {
-    let gate = Gate { run, baseline, rules: &run.card.terms.rules, now: NEW_YEAR_2027 };
-    gate.decide(&[], &Again::Missing(String::new()))
+    let gate = Gate { run, baseline, rules: &run.card.gate.rules, now: NEW_YEAR_2027 };
+    gate::decide(&gate, &[], &SecondTiming::Missing(String::new()))
 }
 
 /// As in `failed: c1 NewFailure, c2 Fixed`.
@@ -161,7 +162,7 @@ fn built_in_kernels_and_sanity_suites_stop_short_of_release_ready() {
     };
     let mut run = night("", &[Act::Pass]);
     assert_eq!(levels(&run), [true; 3]);
-    run.card.terms.builtin.insert("s".into());
+    run.card.gate.builtin.insert("s".into());
     assert_eq!(levels(&run), [true, true, false]);
     assert_eq!(levels(&night("gate: {sanity: [s]}", &[Act::Pass])), [true, true, false]);
     assert_eq!(
@@ -170,16 +171,16 @@ fn built_in_kernels_and_sanity_suites_stop_short_of_release_ready() {
     );
 }
 
-/// A run of the template's sheet with these names, each taking 1 ms times its factor.
+/// A run of the template's task with these names, each taking 1 ms times its factor.
 fn timed(template: &Results, names: Vec<String>, mut factor: impl FnMut(&str) -> f64) -> Results {
     let scores = names.iter().map(|name| {
         let timing = Some(Timing { kernel_ms: factor(name), solver: None, model: None });
         let note = Some(Box::new(Note { timing, ..Note::default() }));
-        crate::policy::Score { note, ..template.scores[0][0].clone() }
+        crate::policy::results::Score { note, ..template.scores[0][0].clone() }
     });
     let (scores, mut card) = (vec![scores.collect()], template.card.clone());
-    let (pool, listing) = (card.devices[0].1.clone(), card.sheets[0].listing.unwrap());
-    card.sheets[0].totals.push(crate::policy::scorecard::Total {
+    let (pool, listing) = (card.devices[0].1.clone(), card.tasks[0].listing.unwrap());
+    card.tasks[0].totals.push(crate::policy::results::Total {
         pool,
         model: None,
         cases: 1,
@@ -193,7 +194,7 @@ fn timed(template: &Results, names: Vec<String>, mut factor: impl FnMut(&str) ->
 fn among_a_thousand_noisy_cases_only_the_one_that_doubled_is_slower_night_after_night() {
     let (template, mut random) = (night("", &[Act::Pass]), StdRng::seed_from_u64(7));
     let (rules, names) =
-        (&template.card.terms.rules, Vec::from_iter((0..1000).map(|it| format!("c{it}"))));
+        (&template.card.gate.rules, Vec::from_iter((0..1000).map(|it| format!("c{it}"))));
     let mut build = |names, is_new: bool| {
         timed(&template, names, |name| {
             let spike = if random.random_bool(0.02) && name != "c7" { 3.0 } else { 1.0 };
@@ -205,16 +206,17 @@ fn among_a_thousand_noisy_cases_only_the_one_that_doubled_is_slower_night_after_
     for _ in 0..20 {
         let (before, after) = (build(names.clone(), false), build(names.clone(), true));
         let suspects = suspects(&before, &after, &rules.performance);
-        let again = [false, true].map(|is_new| build(suspects[0].listing(7).names, is_new));
+        let repeated = suspects[0].cases.iter().flat_map(|(name, _)| vec![name.clone(); 7]);
+        let again = [false, true].map(|is_new| build(repeated.clone().collect(), is_new));
         let gate = Gate { run: &after, baseline: Some(&before), rules, now: NEW_YEAR_2027 };
-        let report = gate.decide(&suspects, &Again::Measured(Box::new(again)));
+        let report = gate::decide(&gate, &suspects, &SecondTiming::Measured(Box::new(again)));
         assert_eq!(
             Vec::from_iter(report.changes[&Change::Slower].cases.iter().map(|it| &it.name)),
             ["c7"]
         );
         assert!(report.changes[&Change::Noise].count > 100);
 
-        let unmeasured = gate.decide(&suspects, &Again::Missing("no device".into()));
+        let unmeasured = gate::decide(&gate, &suspects, &SecondTiming::Missing("no device".into()));
         assert_eq!(unmeasured.verdict, Some(Verdict::Inconclusive));
     }
 }

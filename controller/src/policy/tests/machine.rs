@@ -11,7 +11,7 @@ use gfxfarm_jobs::id::{AgentName, LeaseId, RunId};
 use gfxfarm_jobs::result::{CaseIndex, Details, Finding, Outcome, Severity};
 use gfxfarm_jobs::wire::*;
 
-use crate::policy::{Caller, Time};
+use crate::policy::model::{Caller, Time};
 
 /// What the simulated program is about to do.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,6 +1,7 @@
 //! The policy, driven by simulated agents through the same calls that real ones make.
 
 mod blame;
+mod damage;
 mod gate;
 mod machine;
 mod planning;
@@ -10,12 +11,13 @@ mod scheduling;
 mod simulation;
 mod starts;
 mod volunteers;
-mod world;
+pub mod world;
 
 use gfxfarm_jobs::report::{CaseReport, Report, Status, Verdict};
 
 use self::machine::{Act, Call, Step};
 use self::world::{ONE_SUITE, World};
+use crate::policy::results::{Judged, summary};
 
 /// The verdict, and each case that did not simply pass, as in `failed: c1 flaky, c7 failed`.
 fn outline(report: &Report) -> String {

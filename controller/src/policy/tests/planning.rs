@@ -3,7 +3,9 @@
 use gfxfarm_jobs::device::Os;
 
 use super::*;
-use crate::policy::{DeviceAction, Farm, Settings};
+use crate::policy::dispatch::work_status;
+use crate::policy::farm::{Farm, Settings};
+use crate::policy::fleet::DeviceAction;
 
 fn mixed_farm() -> World {
     let mut world = World::new(2, |_| Act::Pass);
@@ -66,7 +68,7 @@ fn a_target_with_no_device_says_so_waits_and_is_missed() {
         let id = world.submit(&format!(
             "targets: [gfx1100, {{arch: gfx1250, required: {required}}}]\n{ONE_SUITE}"
         ));
-        let work = world.farm.work(world.farm.open_run(&id).unwrap(), world.now);
+        let work = work_status(world.farm.open_run(&id).unwrap(), world.farm.fleet(), world.now);
         assert_eq!(work[1].waiting.as_deref(), Some("no gfx1250 device online"));
         let report = world.finish(&id);
         assert_eq!((report.verdict, report.counts.not_run), (Some(verdict), 1));
@@ -88,7 +90,7 @@ fn an_offline_device_is_a_target_until_it_is_forgotten() {
     let mut world = mixed_farm();
     world.step();
     world.machines[0].silent = true;
-    world.step_until(|world| world.farm.devices()[0].state.to_string() == "offline");
+    world.step_until(|world| world.farm.fleet().summaries()[0].state.to_string() == "offline");
     assert_eq!(world.run(ONE_SUITE).verdict, Some(Verdict::Inconclusive));
 
     world.farm.act_on(&"h0/0".parse().unwrap(), DeviceAction::Forget, world.now).unwrap();
@@ -109,7 +111,10 @@ fn a_drained_device_takes_no_work_and_status_names_it() {
     let (id, device) = (world.submit(ONE_SUITE), "h0/0".parse().unwrap());
     world.farm.act_on(&device, DeviceAction::Drain, world.now).unwrap();
     world.step();
-    assert_says(world.farm.work(world.farm.open_run(&id).unwrap(), world.now), "h0/0 is drained");
+    assert_says(
+        work_status(world.farm.open_run(&id).unwrap(), world.farm.fleet(), world.now),
+        "h0/0 is drained",
+    );
     world.farm.act_on(&device, DeviceAction::Resume, world.now).unwrap();
     assert_eq!(outline(&world.finish(&id)), "passed: ");
 }

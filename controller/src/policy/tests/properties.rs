@@ -22,7 +22,8 @@ const JOB: &str = "timeouts: {run: 30d, queue: 10m}
 retry: {confirm: 2, fault_budget: 4}
 suites:
   - {name: first, kind: command, cases: {c: [c]}}
-  - {name: second, kind: command, retry_whole_shard: true, cases: {c: [c]}}";
+  - {name: second, kind: command, retry_whole_shard: true, cases: {c: [c]}}
+  - {name: third, kind: command, needs: [first], cases: {c: [c]}}";
 
 fn troubled_world(seed: u64, cases: u32, hosts: usize, mishaps: f64) -> World {
     let mut random = StdRng::seed_from_u64(seed);
@@ -44,10 +45,12 @@ fn run_in_chaos(world: &mut World, seed: u64) -> Report {
     let (id, mut random) = (world.submit(JOB), StdRng::seed_from_u64(seed));
     for _ in 0..20_000 {
         let Some(run) = world.farm.open_run(&id) else { return world.finish(&id) };
+        // A fact updates only the tasks that it touches, which must leave none out of date.
+        assert!((0..run.tasks().len()).all(|task| run.due_phase(task) == *run.task(task).phase()));
         if random.random_bool(0.01) {
-            let before = run.summary().counts;
+            let before = summary(run).counts;
             world.restart();
-            assert_eq!(world.farm.open_run(&id).unwrap().summary().counts, before);
+            assert_eq!(summary(world.farm.open_run(&id).unwrap()).counts, before);
         }
         for machine in &mut world.machines {
             machine.silent ^= random.random_bool(if machine.silent { 0.03 } else { 0.01 });
@@ -76,7 +79,7 @@ fn check_accounts(world: &World, report: &Report, listed: u32) {
     );
     let names: BTreeSet<_> = cases.iter().map(|case| (&case.suite, &case.name)).collect();
     assert_eq!(names.len(), cases.len(), "and only one");
-    for suite in ["first", "second"] {
+    for suite in ["first", "second", "third"] {
         let own = cases.iter().filter(|case| case.suite == suite);
         let (of_suite, of_listing): (Vec<_>, Vec<_>) =
             own.partition(|case| case.name == SUITE_CASE);

@@ -185,7 +185,7 @@ fn a_failure_reported_after_its_lease_has_gone_is_not_dropped_for_a_pass() {
     let id = world.submit(ONE_SUITE);
     world.step_until(|world| world.log.iter().any(|(call, _)| call.step == Step::Start));
     world.machines[0].silent = true;
-    world.step_until(|world| world.farm.open_run(&id).unwrap().summary().counts.passed == 1);
+    world.step_until(|world| summary(world.farm.open_run(&id).unwrap()).counts.passed == 1);
 
     let (machine, late) = world.mail.pop().unwrap();
     assert_eq!(world.hand_in(machine, late.clone()), Receipt::LeaseGone);

@@ -8,7 +8,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use super::*;
-use crate::policy::event::Event;
+use crate::policy::journal::Event;
 
 const FARMS: u64 = 1000;
 const FIXED_SHARDS: usize = 4;
@@ -128,7 +128,7 @@ impl Scenario {
             );
         }
         let blamed = world.journals[&report.run].iter().filter_map(|entry| match &entry.event {
-            Event::Blamed { device, .. } => Some(device),
+            Event::Quarantined { device, .. } => Some(device),
             _ => None,
         });
         let wrongly =

@@ -15,8 +15,13 @@ use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::wire::*;
 
 use super::machine::{Act, Call, Gpu, Machine};
+use crate::policy::farm::{Farm, NewRun, Settings};
 use crate::policy::fleet::Host;
-use crate::policy::{Caller, Entry, Farm, History, Listed, Listings, Plan, Run, Settings, Time};
+use crate::policy::journal::{Entry, ShardReport};
+use crate::policy::model::{Caller, Listed, Plan, Time};
+use crate::policy::plan::plan_job;
+use crate::policy::results::*;
+use crate::policy::run::Run;
 
 pub const SETTINGS: Settings = Settings {
     lease_time: Duration::from_secs(60),
@@ -93,12 +98,12 @@ impl World {
         let source = JobSource { text: format!("name: job\n{job}"), ..JobSource::default() };
         let job = Job::parse(&source).unwrap();
         let builds = Vec::from_iter(job.targets.iter().map(|_| None));
-        Plan::new(&job, Digest::of(b"job"), &source, &builds, &self.farm.profiles()).unwrap()
+        plan_job(&job, Digest::of(b"job"), &source, &builds, &self.farm.profiles()).unwrap()
     }
 
     pub fn submit(&mut self, job: &str) -> RunId {
         let (plan, id) = (self.plan(job), self.next_id());
-        self.farm.submit(id.clone(), plan, self.now).unwrap();
+        self.farm.open(NewRun::submitted(id.clone(), plan, self.now).unwrap(), self.now).unwrap();
         self.store();
         id
     }
@@ -110,15 +115,20 @@ impl World {
 
     pub fn retry(&mut self, from: &RunId) -> Report {
         let id = self.next_id();
-        self.farm.retry(id.clone(), from.clone(), self.journals[from].clone(), self.now).unwrap();
+        let (contents, cases) = results_of(&self.replay(from), &self.listings());
+        let kept =
+            kept_results(&contents, |number, _, _| cases.get(number as usize).cloned().ok_or(()));
+        let copy = replay(&id, &self.journals[from]);
+        let run = NewRun::retry(copy, from.clone(), kept.unwrap(), self.now).unwrap();
+        self.farm.open(run, self.now).unwrap();
         self.finish(&id)
     }
 
     pub fn finish(&mut self, id: &RunId) -> Report {
         self.step_until(|world| world.farm.open_run(id).is_none());
         let run = self.replay(id);
-        self.histories.extend(run.histories());
-        run.report(&self.listings(), &[], self.now)
+        self.histories.extend(histories(&run));
+        report_of(&run, &self.listings())
     }
 
     pub fn step_until(&mut self, is_done: impl Fn(&World) -> bool) {
@@ -134,11 +144,11 @@ impl World {
     }
 
     pub fn replay(&self, id: &RunId) -> Run {
-        Run::replay(id, None, &self.journals[id]).unwrap()
+        replay(id, &self.journals[id])
     }
 
     pub fn all_cases(&self, id: &RunId) -> Vec<CaseReport> {
-        self.replay(id).cases(&self.listings(), |_, _| true).collect()
+        cases_of(&self.replay(id), &self.listings())
     }
 
     /// The hosts that have run the case, in order.
@@ -151,11 +161,8 @@ impl World {
     }
 
     pub fn quarantined(&self) -> Vec<String> {
-        let devices = self
-            .farm
-            .devices()
-            .into_iter()
-            .filter(|device| device.state == DeviceState::Quarantined);
+        let devices = self.farm.fleet().summaries().into_iter();
+        let devices = devices.filter(|device| device.state == DeviceState::Quarantined);
         devices.map(|device| device.agent.to_string()).collect()
     }
 
@@ -168,7 +175,7 @@ impl World {
             .for_each(|(name, host)| self.farm.restore_host(name.clone(), through_json(host)));
         self.journals
             .iter()
-            .for_each(|(id, journal)| self.farm.restore_entries(id, &through_json(journal)));
+            .for_each(|(id, journal)| self.farm.restore_entries(id, 0, &through_json(journal)));
     }
 
     /// Agents poll and begin what they are told to; then time runs on until one of them reports.
@@ -214,26 +221,30 @@ impl World {
     pub fn hand_in(&mut self, machine: usize, report: Progress) -> Receipt {
         let caller = &self.machines[machine].caller;
         let is_listing = matches!(report.close, Some(Close { end: End::Listed(_), .. }));
-        let listed = self.farm.leased(caller, &report.lease).unwrap().filter(|_| is_listing).map(
-            |(run, grant)| {
-                let (history, names) =
-                    (self.histories.get(&run.plan.history_key(grant.task)), &self.listing.names);
-                let forecast = history.and_then(|history| history.clone().forecast(names, names));
-                Listed {
-                    digest: Digest::of(b"listing"),
-                    cases: names.len() as u32,
-                    skipped: 0,
-                    forecast,
-                }
-            },
-        );
-        self.farm.report(caller, report, listed, self.now).unwrap().unwrap_or(Receipt::LeaseGone)
+        let key = self.farm.history_key(caller, &report.lease).unwrap().filter(|_| is_listing);
+        let listed = key.map(|key| {
+            let names = &self.listing.names;
+            let forecast =
+                self.histories.get(&key).and_then(|it| it.clone().forecast(names, names));
+            let (digest, forecast) = (Digest::of(b"listing"), forecast.map(Arc::new));
+            Listed { digest, cases: names.len() as u32, skipped: 0, forecast }
+        });
+        let id = report.lease.run.clone();
+        let report = ShardReport { listed, ..report.try_into().unwrap() };
+        self.farm.report(caller, &id, report, self.now).unwrap().unwrap_or(Receipt::LeaseGone)
     }
 
     pub fn store(&mut self) {
         let changes = self.farm.take_changes();
-        self.hosts.extend(changes.hosts);
-        for (id, (position, entries)) in changes.journals {
+        assert_eq!(changes.runs.set_aside, []);
+        self.hosts.extend(changes.fleet.hosts);
+        self.hosts.retain(|name, _| !changes.fleet.removed.contains(name));
+        for opened in changes.runs.opened {
+            if let Some(from) = opened.retry_of {
+                self.journals.insert(opened.summary.run, self.journals[&from].clone());
+            }
+        }
+        for (id, (position, entries)) in changes.runs.journals {
             let journal = self.journals.entry(id).or_default();
             assert_eq!(journal.len(), position as usize);
             journal.extend(entries);
@@ -280,6 +291,39 @@ impl World {
     fn next_id(&self) -> RunId {
         format!("run{}", self.journals.len()).parse().unwrap()
     }
+}
+
+pub fn replay(id: &RunId, journal: &[Entry]) -> Run {
+    let mut run = Run::begin(id.clone(), &journal[0]).unwrap();
+    journal[1..].iter().for_each(|entry| run.apply(entry).unwrap());
+    run
+}
+
+pub fn report_of(run: &dyn Judged, listings: &Listings) -> Report {
+    let outline = run.outline(&[], Time(0));
+    let contents = Contents::of(&outline);
+    let cases = || contents.reports(notable_cases(run, &outline, usize::MAX), listings);
+    let streamed = serde_json::to_string(&StreamedReport { head: &outline.report, cases }).unwrap();
+    serde_json::from_str(&streamed).unwrap()
+}
+
+/// As they read once they have been frozen.
+pub fn cases_of(run: &dyn Judged, listings: &Listings) -> Vec<CaseReport> {
+    let (contents, cases) = results_of(run, listings);
+    let report = |(number, task, name)| contents.report(task, name, cases[number as usize].clone());
+    contents.names(listings).map(report).collect()
+}
+
+pub fn scores_of(run: &dyn Judged, listings: Listings) -> Results {
+    let outline = run.outline(&[], Time(0));
+    let mut scores = vec![Vec::new(); outline.tasks.len()];
+    let card = score(run, &outline, &listings, |task, score| scores[task].push(score));
+    Results { card, scores, listings }
+}
+
+fn results_of(run: &dyn Judged, listings: &Listings) -> (Contents, Vec<CaseResult>) {
+    let outline = run.outline(&[], Time(0));
+    through_json(&(Contents::of(&outline), every_case(run, &outline, listings).collect()))
 }
 
 fn through_json<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> T {

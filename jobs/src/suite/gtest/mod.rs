@@ -178,7 +178,7 @@ impl Kind for Gtest {
     }
 
     /// A name only ever becomes part of a filter, so one that the job's filter passes is harmless.
-    fn stranger<'a>(
+    fn first_unknown_case<'a>(
         &self,
         context: &Context,
         names: &[&'a str],

@@ -46,7 +46,7 @@ pub struct GtestReader {
     /// A failure outside the tests that no event has shown yet.
     untold: Option<String>,
     told_failure: bool,
-    told_stranger: bool,
+    has_reported_unknown_case: bool,
     summary_failed: bool,
 }
 
@@ -91,7 +91,7 @@ impl GtestReader {
             broken_suite: None,
             untold: None,
             told_failure: false,
-            told_stranger: false,
+            has_reported_unknown_case: false,
             summary_failed: false,
         }
     }
@@ -161,7 +161,8 @@ impl GtestReader {
             events.push(CaseEvent::Began(case));
         } else {
             self.phase = Phase::Stranger;
-            if !std::mem::replace(&mut self.told_stranger, true) {
+            if !self.has_reported_unknown_case {
+                self.has_reported_unknown_case = true;
                 events.push(CaseEvent::SuiteFailed(format!(
                     "the program ran {test:.200}, which it was not asked for; \
                      it may ignore filters or shard variables, or list other tests on this device"

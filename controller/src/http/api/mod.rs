@@ -1,0 +1,79 @@
+//! The HTTP API: every route, and who may use it.
+
+mod agents;
+mod blobs;
+mod metrics;
+mod nightly;
+mod openapi;
+mod operators;
+mod runs;
+mod tokens;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::middleware::{from_fn_with_state, map_response};
+use gfxfarm_jobs::wire::{MAX_REQUEST_BYTES, Role};
+use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter, UtoipaMethodRouterExt};
+use utoipa_axum::routes;
+
+use super::access::{ADMINS, AGENTS, ANY_ROLE, READERS, SUBMITTERS, WRITERS, authorize};
+use super::refusal;
+use super::state::AppState;
+
+pub fn router(state: AppState) -> Router {
+    let (router, description) = routes(&state).split_for_parts();
+    router
+        .route(openapi::PATH, openapi::serve(description))
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+        .layer(map_response(refusal::as_json))
+        .with_state(state)
+}
+
+/// Each handler's attribute gives its method and path, to the router and the description alike.
+fn routes(state: &AppState) -> OpenApiRouter<AppState> {
+    let only = |roles: &'static [Role], mut route: UtoipaMethodRouter<AppState>| {
+        openapi::restrict(&mut route.1, roles);
+        route.map(|route| {
+            route.route_layer(from_fn_with_state((state.access.clone(), roles), authorize))
+        })
+    };
+    OpenApiRouter::with_openapi(openapi::outline())
+        .routes(routes!(operators::health))
+        .routes(only(READERS, routes!(metrics::scrape)))
+        .routes(only(AGENTS, routes!(agents::poll)))
+        .routes(only(AGENTS, routes!(agents::progress)))
+        .routes(only(ANY_ROLE, routes!(blobs::read)))
+        .routes(only(WRITERS, routes!(blobs::write)))
+        .routes(only(READERS, routes!(runs::list)))
+        .routes(only(SUBMITTERS, routes!(runs::submit)))
+        .routes(only(READERS, routes!(runs::status)))
+        .routes(only(READERS, routes!(runs::report)))
+        .routes(only(READERS, routes!(runs::html)))
+        .routes(only(READERS, routes!(runs::cases)))
+        .routes(only(READERS, routes!(runs::shards)))
+        .routes(only(SUBMITTERS, routes!(runs::cancel)))
+        .routes(only(SUBMITTERS, routes!(runs::retry)))
+        .routes(only(SUBMITTERS, routes!(nightly::gate)))
+        .routes(only(READERS, routes!(nightly::rehearse_gate)))
+        .routes(only(READERS, routes!(nightly::support)))
+        .routes(only(SUBMITTERS, routes!(nightly::pin)))
+        .routes(only(SUBMITTERS, routes!(nightly::unpin)))
+        .routes(only(READERS, routes!(nightly::compare)))
+        .routes(only(READERS, routes!(nightly::history)))
+        .routes(only(READERS, routes!(nightly::trends)))
+        .routes(only(READERS, routes!(nightly::channels)))
+        .routes(only(SUBMITTERS, routes!(nightly::publish)))
+        .routes(only(READERS, routes!(nightly::schedules)))
+        .routes(only(SUBMITTERS, routes!(nightly::add_schedule)))
+        .routes(only(SUBMITTERS, routes!(nightly::remove_schedule)))
+        .routes(only(SUBMITTERS, routes!(nightly::run_now)))
+        .routes(only(ADMINS, routes!(nightly::prune)))
+        .routes(only(READERS, routes!(operators::devices)))
+        .routes(only(READERS, routes!(operators::damaged)))
+        .routes(only(ADMINS, routes!(operators::act_on_device)))
+        .routes(only(ADMINS, routes!(tokens::list)))
+        .routes(only(ADMINS, routes!(tokens::create)))
+        .routes(only(ADMINS, routes!(tokens::revoke)))
+        .routes(only(ADMINS, routes!(tokens::invite)))
+        .routes(routes!(tokens::enrol))
+}

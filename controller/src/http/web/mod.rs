@@ -1,0 +1,70 @@
+//! The dashboard: pages made on the server, which work with no script and load nothing from outside.
+
+mod assets;
+mod case;
+mod chart;
+mod fleet;
+mod history;
+mod matrix;
+mod page;
+mod run;
+mod session;
+mod show;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::HeaderValue;
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::middleware::{from_fn, from_fn_with_state, map_response};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+
+use self::assets::{ICON, SCRIPT, STYLE};
+pub use self::run::standalone;
+use super::state::AppState;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const MAX_FORM_BYTES: usize = 16 << 10;
+
+pub fn router(state: AppState) -> Router {
+    let asset = |kind: &'static str, text: &'static str| {
+        get(([(CONTENT_TYPE, kind), (CACHE_CONTROL, "max-age=31536000, immutable")], text))
+    };
+    Router::new()
+        .route("/", get(matrix::front))
+        .route("/runs", get(matrix::list))
+        .route("/runs/{run}", get(run::page))
+        .route("/runs/{run}/report.html", get(run::html))
+        .route("/runs/{run}/report.json", get(run::json))
+        .route("/runs/{run}/cancel", post(run::cancel))
+        .route("/runs/{run}/retry", post(run::retry))
+        .route("/runs/{run}/case", get(case::page))
+        .route("/runs/{run}/shards/{shard}", get(case::shard))
+        .route("/history", get(history::page))
+        .route("/fleet", get(fleet::page))
+        .route("/fleet/{agent}/{id}/{action}", post(fleet::act))
+        .route_layer(from_fn_with_state(state.clone(), session::admit_readers))
+        .route("/sign-in", get(session::form).post(session::sign_in))
+        .route("/sign-out", post(session::sign_out))
+        .route("/assets/style.css", asset("text/css; charset=utf-8", STYLE))
+        .route("/assets/live.js", asset("text/javascript; charset=utf-8", SCRIPT))
+        .route("/assets/icon.svg", asset("image/svg+xml", ICON))
+        .route_layer(from_fn(session::refuse_other_sites))
+        .route_layer(from_fn_with_state(state.clone(), session::identify))
+        .route_layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+        .route_layer(map_response(harden))
+        .with_state(state)
+}
+
+async fn harden(mut response: Response) -> impl IntoResponse {
+    response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    let headers = [
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "same-origin"),
+    ];
+    (headers, response)
+}

@@ -1,0 +1,223 @@
+//! What a run is to do: its targets and tasks, fixed when it is submitted.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use gfxfarm_jobs::ability::Ability;
+use gfxfarm_jobs::blob::{Digest, Tree};
+use gfxfarm_jobs::id::DeviceName;
+use gfxfarm_jobs::job::{Retry, Vars};
+use gfxfarm_jobs::report::origin;
+use gfxfarm_jobs::signing::{PublicKey, Signature};
+use gfxfarm_jobs::target::{Pool, Target};
+use gfxfarm_jobs::wire::Choice;
+use serde::{Deserialize, Serialize};
+
+use super::device::Profile;
+use super::gate_settings::GateSettings;
+use super::ids::TaskIndex;
+use super::listing::{KnownListing, Listed, ListingKey};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub name: String,
+    pub job: Digest,
+    pub signature: Option<Signature>,
+    pub files: Option<Tree>,
+    /// The `--set` values.
+    pub set: Vars,
+    pub priority: i8,
+    /// The volunteers whose word is enough for a release.
+    pub trust: Vec<String>,
+    /// Draws the volunteers' results that are repeated.
+    pub audit_seed: u64,
+    pub retry: Retry,
+    pub deadline: Duration,
+    pub targets: Vec<TargetPlan>,
+    /// Each comes after those that it needs.
+    pub tasks: Vec<TaskPlan>,
+    /// Required work that no task stands for, which keeps the run from passing.
+    pub gaps: Vec<String>,
+    /// What else the job names and this run leaves out.
+    pub notes: Vec<String>,
+    #[serde(rename = "terms")]
+    pub gate: GateSettings,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TargetPlan {
+    pub devices: Target,
+    pub required: bool,
+    pub build: Option<Tree>,
+    pub build_signature: Option<Signature>,
+    /// The position among the job's `targets` that it came from.
+    pub entry: usize,
+}
+
+/// One part of one suite's variant on one target: a listing and its cases.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskPlan {
+    /// A position in [`Plan::targets`].
+    pub target: usize,
+    pub choice: SuitePart,
+    pub pool: Option<Pool>,
+    /// The suite's own `targets`, one of which must admit a device as well.
+    pub narrowed: Vec<Target>,
+    pub needs: Vec<TaskIndex>,
+    pub queue_deadline: Duration,
+    pub retry_whole_shard: bool,
+    pub drill: bool,
+    /// The memory class of the largest device that could run it.
+    pub largest_gib: u64,
+    /// What the suite requires and the build does not have.
+    pub lacks: Option<String>,
+    /// What an agent must be able to do.
+    #[serde(default)]
+    pub abilities: BTreeSet<Ability>,
+    /// Whether its program can run a case several times in one process.
+    #[serde(default)]
+    pub can_repeat: bool,
+    /// Whether a program in the build makes its listing, which later runs can then use.
+    #[serde(default)]
+    pub is_listed_by_build: bool,
+    #[serde(default)]
+    pub known_listings: Vec<KnownListing>,
+    /// Only in an experiment.
+    #[serde(default)]
+    pub fixed: Option<FixedWork>,
+}
+
+/// Picks one thing to run out of a job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SuitePart {
+    /// The position among the job's `targets`.
+    pub entry: usize,
+    pub suite: String,
+    pub variant: Option<String>,
+    /// Empty where the suite's kind has only one.
+    pub part: String,
+}
+
+/// Makes a task run this listing, in place of the one that its agent finds, and only on these devices.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FixedWork {
+    pub listed: Listed,
+    pub devices: BTreeSet<DeviceName>,
+}
+
+impl From<SuitePart> for Choice {
+    fn from(SuitePart { entry, suite, variant, part }: SuitePart) -> Choice {
+        Choice { entry, suite, variant, part }
+    }
+}
+
+impl Plan {
+    /// A plan with no work in it.
+    pub fn empty(name: String, job: Digest) -> Plan {
+        Plan {
+            name,
+            job,
+            signature: None,
+            files: None,
+            set: Vars::default(),
+            priority: 0,
+            trust: Vec::new(),
+            audit_seed: 0,
+            retry: Retry::default(),
+            deadline: Duration::ZERO,
+            targets: Vec::new(),
+            tasks: Vec::new(),
+            gaps: Vec::new(),
+            notes: Vec::new(),
+            gate: GateSettings::default(),
+        }
+    }
+
+    pub fn is_drill(&self) -> bool {
+        self.tasks.iter().any(|task| task.drill)
+    }
+
+    pub fn is_experiment(&self) -> bool {
+        self.tasks.iter().any(|task| task.fixed.is_some())
+    }
+
+    /// False only for a device that an experiment has not chosen.
+    pub fn lets_run(&self, task: TaskIndex, device: &DeviceName) -> bool {
+        self.tasks[task].fixed.as_ref().is_none_or(|fixed| fixed.devices.contains(device))
+    }
+
+    /// Whether a device of this kind fits the task, and its agent can and will run it.
+    pub fn admits(&self, task: TaskIndex, device: &Profile) -> bool {
+        self.fits(task, device)
+            && self.missing_ability(task, device).is_none()
+            && device.publisher.as_ref().is_none_or(|key| self.unsigned(task, key).is_none())
+    }
+
+    pub fn missing_ability(&self, task: TaskIndex, device: &Profile) -> Option<Ability> {
+        self.tasks[task].abilities.difference(&device.abilities).next().copied()
+    }
+
+    /// What the task uses that this publisher has not signed: `job` or `build`.
+    pub fn unsigned(&self, task: TaskIndex, publisher: &PublicKey) -> Option<&'static str> {
+        let lacks = |it: &Option<Signature>| it.as_ref().is_none_or(|it| it.signer != *publisher);
+        let TargetPlan { build, build_signature, .. } = self.target_of(task);
+        let job = lacks(&self.signature).then_some("job");
+        job.or((build.is_some() && lacks(build_signature)).then_some("build"))
+    }
+
+    /// Whether it is the kind of device that the task is for.
+    pub fn fits(&self, task: TaskIndex, device: &Profile) -> bool {
+        let task = &self.tasks[task];
+        device.is_in(&self.targets[task.target].devices)
+            && task.narrowed.iter().any(|target| device.is_in(target))
+            && !(task.drill && device.drives_display)
+            && task.pool.as_ref().is_none_or(|pool| *pool == device.pool)
+    }
+
+    pub fn target_of(&self, task: TaskIndex) -> &TargetPlan {
+        &self.targets[self.tasks[task].target]
+    }
+
+    /// `databases/library on gfx1201:64/linux (16 GiB)`.
+    pub fn describe(&self, task: TaskIndex) -> String {
+        let TaskPlan { choice, pool, .. } = &self.tasks[task];
+        let place =
+            pool.as_ref().map_or_else(|| self.target_of(task).devices.to_string(), Pool::to_string);
+        let suite = match choice.part.as_str() {
+            "" => choice.suite.clone(),
+            part => format!("{}/{part}", choice.suite),
+        };
+        origin(&suite, choice.variant.as_deref(), &place)
+    }
+
+    /// What a task has in common with those of other runs whose durations say something about it.
+    pub fn history_key(&self, task: TaskIndex) -> String {
+        format!("{}: {}", self.name, self.describe(task))
+    }
+
+    pub fn tasks_of(&self, target: usize) -> impl Iterator<Item = TaskIndex> {
+        (0..self.tasks.len()).filter(move |&task| self.tasks[task].target == target)
+    }
+
+    /// `None` if the listing could change while the job and the build stay the same.
+    pub fn listing_key(&self, task: TaskIndex) -> Option<ListingKey> {
+        let build = self.target_of(task).build.as_ref()?.digest();
+        self.tasks[task].is_listed_by_build.then(|| ListingKey { build, task: self.describe(task) })
+    }
+
+    pub fn known_listing(&self, task: TaskIndex, pool: &Pool) -> Option<&KnownListing> {
+        self.tasks[task].known_listings.iter().find(|known| known.pool == *pool)
+    }
+
+    /// Gives the target's position, and adds it if no task has needed it yet.
+    pub fn add_target(&mut self, target: &TargetPlan) -> usize {
+        let is_same =
+            |other: &TargetPlan| other.devices == target.devices && other.build == target.build;
+        if let Some(position) = self.targets.iter().position(is_same) {
+            self.targets[position].required |= target.required;
+            return position;
+        }
+        self.targets.push(target.clone());
+        self.targets.len() - 1
+    }
+}

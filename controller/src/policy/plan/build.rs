@@ -1,0 +1,11 @@
+//! What the planner knows of a build.
+
+use gfxfarm_jobs::blob::Tree;
+use gfxfarm_jobs::inspect::Inventory;
+use gfxfarm_jobs::signing::Signature;
+
+pub struct Build {
+    pub tree: Tree,
+    pub inventory: Option<Inventory>,
+    pub signature: Option<Signature>,
+}

@@ -1,0 +1,180 @@
+//! An ended run boiled down to one result for each case: all that the gate, comparisons and case
+//! histories ever read of it. It is frozen as JSON, so no stored field is ever renamed.
+
+use std::collections::HashMap;
+
+use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::id::{DeviceName, RunId};
+use gfxfarm_jobs::job::Vars;
+use gfxfarm_jobs::report::{Counts, SUITE_CASE, Status, TargetReport};
+use gfxfarm_jobs::target::{Pool, Target};
+use gfxfarm_jobs::wire::{Place, RunSummary};
+use serde::{Deserialize, Serialize};
+
+use super::contents::Listings;
+use crate::policy::model::{GateSettings, Time};
+
+/// Small, however many cases the run has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Scorecard {
+    pub summary: RunSummary,
+    /// Its place among the job's runs.
+    pub dated: Time,
+    pub set: Vars,
+    pub retry_of: Option<RunId>,
+    pub drill: bool,
+    #[serde(rename = "is_sample")]
+    pub is_experiment: bool,
+    #[serde(rename = "terms")]
+    pub gate: GateSettings,
+    /// What the job names and the run leaves out.
+    pub notes: Vec<String>,
+    pub targets: Vec<(Target, TargetReport)>,
+    /// For each target, all but its failures that keeps it from passing.
+    pub doubts: Vec<Vec<String>>,
+    #[serde(rename = "sheets")]
+    pub tasks: Vec<TaskScore>,
+    pub devices: Vec<(DeviceName, Pool)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskScore {
+    pub place: Place,
+    pub part: String,
+    /// A position in [`Scorecard::targets`].
+    pub target: usize,
+    pub listing: Option<Digest>,
+    pub counts: Counts,
+    pub has_pass: bool,
+    /// What the suite requires and the build does not have.
+    pub lacks: Option<String>,
+    /// The `(suite)` case.
+    pub own: Option<Score>,
+    pub totals: Vec<Total>,
+}
+
+/// The timed cases of one model on one kind of device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Total {
+    pub pool: Pool,
+    pub model: Option<String>,
+    pub cases: u64,
+    pub kernel_ms: f64,
+}
+
+/// A position in [`Scorecard::devices`].
+pub type DeviceIndex = u32;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Score {
+    pub status: Status,
+    /// Of the last pass, or else of the last attempt.
+    pub device: Option<DeviceIndex>,
+    pub seconds: f32,
+    /// A case that simply passed, and was not timed, has none.
+    pub note: Option<Box<Note>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub reason: Option<String>,
+    pub failed_on: Vec<DeviceIndex>,
+    pub timing: Option<Timing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    /// Above zero, and finite.
+    pub kernel_ms: f64,
+    pub solver: Option<String>,
+    pub model: Option<String>,
+}
+
+/// A scorecard with all of its cases.
+pub struct Results {
+    pub card: Scorecard,
+    /// For each task: its listing's `names`, then its `skipped`.
+    pub scores: Vec<Vec<Score>>,
+    pub listings: Listings,
+}
+
+/// A case, with its score before and after. It has at least one.
+pub type Pair<'a> = (&'a str, Option<&'a Score>, Option<&'a Score>);
+
+impl Score {
+    pub fn reason(&self) -> Option<&str> {
+        self.note.as_ref()?.reason.as_deref()
+    }
+
+    pub fn timing(&self) -> Option<&Timing> {
+        self.note.as_ref()?.timing.as_ref()
+    }
+}
+
+impl Scorecard {
+    pub fn device(&self, score: &Score) -> Option<&(DeviceName, Pool)> {
+        self.devices.get(score.device? as usize)
+    }
+
+    pub fn timed<'a>(&'a self, score: &'a Score) -> Option<(&'a Pool, &'a Timing)> {
+        Some((&self.device(score)?.1, score.timing()?))
+    }
+
+    pub fn listings(&self) -> impl Iterator<Item = Digest> {
+        self.tasks.iter().filter_map(|task| task.listing)
+    }
+
+    pub fn tasks_of(&self, target: usize) -> impl Iterator<Item = &TaskScore> + Clone {
+        self.tasks.iter().filter(move |task| task.target == target)
+    }
+
+    /// The task that means here what `other` means in its own run. Only checks that need no GPU
+    /// can be there twice, once for each build, and `nth` tells those apart.
+    pub fn task_like(&self, place: &Place, part: &str, nth: usize) -> Option<usize> {
+        let alike =
+            |&index: &usize| self.tasks[index].place == *place && self.tasks[index].part == part;
+        (0..self.tasks.len()).filter(alike).nth(nth)
+    }
+
+    /// How many tasks of the same place and part come before this one.
+    pub fn rank(&self, task: usize) -> usize {
+        let TaskScore { place, part, .. } = &self.tasks[task];
+        self.tasks[..task].iter().filter(|it| it.place == *place && it.part == *part).count()
+    }
+
+    /// The task of `other` that means what this run's `task` does.
+    pub fn counterpart(&self, task: usize, other: &Scorecard) -> Option<usize> {
+        other.task_like(&self.tasks[task].place, &self.tasks[task].part, self.rank(task))
+    }
+}
+
+impl Results {
+    /// How often a case occurs in its list.
+    pub fn occurrences(&self, task: usize, case: &str) -> u32 {
+        let listing = self.card.tasks[task].listing.and_then(|digest| self.listings.get(&digest));
+        listing.map_or(1, |listing| listing.occurrences_of(case))
+    }
+
+    pub fn cases(&self, task: usize) -> impl Iterator<Item = (&str, &Score)> {
+        let TaskScore { listing, own, .. } = &self.card.tasks[task];
+        let listing = listing.and_then(|digest| self.listings.get(&digest));
+        let listed = listing.into_iter().flat_map(|it| it.all_names()).zip(&self.scores[task]);
+        own.iter().map(|own| (SUITE_CASE, own)).chain(listed)
+    }
+}
+
+/// Matches two tasks' cases by name, in the order of `after` and then of those that it lacks.
+pub fn paired<'a>(
+    before: Option<(&'a Results, usize)>,
+    after: Option<(&'a Results, usize)>,
+) -> Vec<Pair<'a>> {
+    let cases = |side: Option<(&'a Results, usize)>| {
+        side.into_iter().flat_map(|(results, task)| results.cases(task))
+    };
+    let mut earlier: HashMap<_, _> = cases(before).collect();
+    let mut pairs =
+        Vec::from_iter(cases(after).map(|(name, score)| (name, earlier.remove(name), Some(score))));
+    let gone = cases(before).filter(|(name, _)| earlier.contains_key(name));
+    pairs.extend(gone.map(|(name, score)| (name, Some(score), None)));
+    pairs
+}

@@ -1,0 +1,87 @@
+//! The work that a controller does unasked. All of it is safe for several to do at once.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::wire::{GateRequest, Prune};
+
+use super::all::Services;
+use super::webhook::Webhook;
+use crate::error::Result;
+use crate::options::NightlyOptions;
+use crate::system::now;
+
+const TICK: Duration = Duration::from_millis(500);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+const PRUNE_EVERY: Duration = Duration::from_secs(6 * 3600);
+
+pub struct Background {
+    keep: Option<Duration>,
+    webhook: Option<Webhook>,
+}
+
+impl Background {
+    pub fn new(options: &NightlyOptions) -> Result<Background> {
+        Ok(Background { keep: options.keep, webhook: Webhook::new(options)? })
+    }
+
+    pub async fn run(&self, services: &Services) {
+        let schedule = every(TICK, "keep the schedules", || services.schedules.start_due(now()));
+        let measuring = tokio::sync::Mutex::default();
+        let judge = every(TICK, "gate a scheduled run", || async {
+            services.freezer.score_ended_runs().await?;
+            gate_scheduled_runs(services, &mut *measuring.lock().await).await
+        });
+        let deliver = every(TICK, "deliver to the webhook", || async {
+            let Some(webhook) = &self.webhook else { return Ok(()) };
+            webhook.deliver_due(&services.store).await
+        });
+        let prune = every(PRUNE_EVERY, "prune", || async {
+            let Some(keep) = self.keep else { return Ok(()) };
+            let pruned = services
+                .retention
+                .prune(Prune { older_than_seconds: keep.as_secs(), dry_run: false }, now())
+                .await?;
+            let (runs, freed) = (pruned.runs.len(), bytesize::ByteSize(pruned.deleted_bytes));
+            tracing::info!(
+                "pruned {} and {freed} of blobs",
+                gfxfarm_jobs::text::count(runs, "run")
+            );
+            Ok(())
+        });
+        tokio::join!(schedule, judge, deliver, prune);
+    }
+}
+
+async fn every<F: Future<Output = Result<()>>>(period: Duration, what: &str, work: impl Fn() -> F) {
+    loop {
+        let done = work().await.inspect_err(|error| tracing::error!("cannot {what}: {error}"));
+        tokio::time::sleep(if done.is_ok() { period } else { period.max(PAUSE_AFTER_FAILURE) })
+            .await;
+    }
+}
+
+/// `measuring` remembers what each run's gate is waiting for, since asking it is costly.
+async fn gate_scheduled_runs(
+    services: &Services,
+    measuring: &mut HashMap<RunId, Vec<RunId>>,
+) -> Result<()> {
+    let ungated = services.store.ungated_runs().await?;
+    measuring.retain(|run, _| ungated.contains(run));
+    let mut outcome = Ok(());
+    'runs: for run in ungated {
+        for measurement in measuring.get(&run).into_iter().flatten() {
+            if services.store.find_run(measurement).await?.is_some_and(|it| it.is_open) {
+                continue 'runs;
+            }
+        }
+        match services.gates.decide(&run, GateRequest::default(), false).await {
+            Ok(report) => {
+                measuring.insert(run, report.measurements);
+            }
+            Err(error) => outcome = Err(error),
+        }
+    }
+    outcome
+}

@@ -1,0 +1,26 @@
+//! What the controller does, whoever asks. Each service holds only the parts that it uses.
+
+pub mod admin_token;
+mod agents;
+mod all;
+mod background;
+pub mod backup;
+mod cases;
+mod experiments;
+mod freezer;
+mod gate;
+mod history;
+mod journals;
+mod listings;
+mod packing;
+mod results;
+mod retention;
+mod run_ids;
+mod runs;
+mod schedules;
+mod submissions;
+mod webhook;
+
+pub use self::all::Services;
+pub use self::background::Background;
+pub use self::cases::write_line;

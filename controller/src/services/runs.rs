@@ -1,0 +1,130 @@
+//! Opens, follows, cancels and retries runs.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::wire::{RunStatus, RunSummary, Submission};
+use tokio::time::{Instant, timeout_at};
+
+use super::cases::Cases;
+use super::journals::Journals;
+use super::listings::ListingCache;
+use super::results::RunResults;
+use super::run_ids::new_run_id;
+use super::submissions::Submissions;
+use crate::error::{Error, Result};
+use crate::policy::dispatch::work_status;
+use crate::policy::farm::NewRun;
+use crate::policy::model::Refused;
+use crate::policy::results::{render_news, summary};
+use crate::store::{Part, Store};
+use crate::system::{now, off_thread};
+use crate::writer::WriterHandle;
+
+pub struct Runs {
+    store: Store,
+    writer: WriterHandle,
+    listings: ListingCache,
+    journals: Journals,
+    results: RunResults,
+    cases: Cases,
+    submissions: Submissions,
+}
+
+impl Runs {
+    pub fn new(
+        store: &Store,
+        writer: &WriterHandle,
+        listings: &ListingCache,
+        journals: &Journals,
+        results: &RunResults,
+        cases: &Cases,
+        submissions: &Submissions,
+    ) -> Runs {
+        Runs {
+            store: store.clone(),
+            writer: writer.clone(),
+            listings: listings.clone(),
+            journals: journals.clone(),
+            results: results.clone(),
+            cases: cases.clone(),
+            submissions: submissions.clone(),
+        }
+    }
+
+    pub async fn submit(&self, submission: Submission) -> Result<RunSummary> {
+        self.submissions.submit(new_run_id(now()), submission).await?.ok_or_else(id_taken)
+    }
+
+    /// All but the last step is done away from the writer, since it grows with the run.
+    pub async fn retry(&self, from: RunId) -> Result<RunSummary> {
+        let refuse = |why: &str| Err(Refused::Conflict(format!("run {from} {why}")).into());
+        let stored = self.store.run(&from).await?;
+        if stored.is_open {
+            return refuse("is still running");
+        }
+        if let Some(set_aside) = stored.set_aside {
+            return refuse(&format!("was set aside, since {}; submit it again", set_aside.why));
+        }
+        let counts = self.store.summary(&from).await?.counts;
+        if counts.failed + counts.not_run == 0 {
+            return refuse("has no case that failed or did not run");
+        }
+        let kept = self.cases.kept(&from).await?;
+        let copy = self.journals.copy(&from, new_run_id(now())).await;
+        let copy = self.store.damage().check(from.as_str(), Part::Journal, copy)?;
+        let run = off_thread(move || NewRun::retry(copy, from, kept, now())).await??;
+        self.writer.call(|farm, now| farm.open(run, now)).await?.ok_or_else(id_taken)
+    }
+
+    pub async fn cancel(&self, id: &RunId) -> Result<RunSummary> {
+        let cancelled = id.clone();
+        self.writer.call(move |farm, now| farm.cancel(&cancelled, now)).await?;
+        self.store.summary(id).await
+    }
+
+    /// Newest first: one page of ended runs, and with the first page every open one.
+    pub async fn list(&self, before: Option<&RunId>) -> Result<Vec<RunSummary>> {
+        let mut open = match before {
+            None => self.writer.call(|farm, _| farm.read_runs(summary)).await?,
+            Some(_) => Vec::new(),
+        };
+        let mut runs = self.store.ended_summaries(before).await?;
+        open.retain(|open| runs.iter().all(|ended| ended.run != open.run));
+        runs.append(&mut open);
+        runs.sort_by_key(|run| Reverse(run.submitted_at));
+        Ok(runs)
+    }
+
+    /// Waits up to `wait` for the run to end. `after` is how much of its news the caller has had.
+    pub async fn status(&self, id: &RunId, after: usize, wait: Duration) -> Result<RunStatus> {
+        let (deadline, mut endings) = (Instant::now() + wait, self.writer.endings());
+        while Instant::now() < deadline && self.store.run(id).await?.is_open {
+            let _ = timeout_at(deadline, endings.changed()).await;
+        }
+        if let Some(status) = self.status_if_open(id, after).await? {
+            return Ok(status);
+        }
+        let (archive, summary) = (self.results.archive(id).await?, self.store.summary(id).await?);
+        let news = archive.news.get(after..).unwrap_or_default().to_vec();
+        Ok(RunStatus { summary, work: Vec::new(), news, news_end: archive.news.len() })
+    }
+
+    async fn status_if_open(&self, id: &RunId, after: usize) -> Result<Option<RunStatus>> {
+        let look = self.results.if_open(id, move |run, farm, now| {
+            let (work, news_end) = (work_status(run, farm.fleet(), now), run.news().len());
+            let status = RunStatus { summary: summary(run), work, news: Vec::new(), news_end };
+            (status, run.news().get(after..).unwrap_or_default().to_vec())
+        });
+        let Some((status, news)) = look.await? else { return Ok(None) };
+        let wanted = news.iter().filter_map(|news| Some(news.case?.0)).collect();
+        let listings = self.listings.get_all(wanted).await?;
+        let news = news.iter().map(|news| render_news(news, &listings)).collect();
+        Ok(Some(RunStatus { news, ..status }))
+    }
+}
+
+fn id_taken() -> Error {
+    Refused::Conflict("the run's id happens to be taken; try again".to_owned()).into()
+}

@@ -1,0 +1,4 @@
+//! Tests of the controller as a whole.
+
+mod http;
+mod nightly;

@@ -81,17 +81,17 @@ fn a_controller_frozen_in_a_transaction_is_dropped_and_later_catches_up() {
     let controller = frozen.controller.as_ref().unwrap();
     let query = |sql: &str| lab.shell(&format!("psql {} -Atc \"{sql}\"", postgres.url));
     // It is made to wait for its turn, so that it is frozen at the moment when it gets it.
-    let begin = "echo 'BEGIN; UPDATE farm SET revision = revision;'";
+    let begin = "echo 'BEGIN; UPDATE farm SET latest_revision = latest_revision;'";
     let hold = format!("({begin}; LAB=$PWD; {AWAIT_GO}) | psql {}", postgres.url);
     std::thread::scope(|scope| {
         scope.spawn(|| lab.shell(&hold).expect(0));
         let waiting = "SELECT query FROM pg_stat_activity WHERE wait_event_type = 'Lock'";
-        eventually("it waits for its turn", || query(waiting).stdout.contains("revision + 1"));
+        eventually("it waits for its turn", || query(waiting).stdout.contains("latest_revision + 1"));
         controller.signal(Signal::SIGSTOP);
         lab.write("go", "");
     });
     let holding = "SELECT query FROM pg_stat_activity WHERE state = 'idle in transaction'";
-    eventually("it has its turn", || query(holding).stdout.contains("revision + 1"));
+    eventually("it has its turn", || query(holding).stdout.contains("latest_revision + 1"));
 
     let mut other = Farm::start(&lab, &postgres.flag());
     other.cpu_agents(&["a"]);

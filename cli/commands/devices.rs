@@ -25,7 +25,7 @@ pub struct Devices {
 impl Devices {
     pub async fn run(self) -> Result {
         let devices = self.connection.with(async |farm| self.ask(farm).await).await?;
-        let header = ["DEVICE", "TARGET", "MEMORY", "LABELS", "STATE", "REASON"];
+        let header = ["DEVICE", "TARGET", "MEMORY", "LABELS", "STATE", "VERSIONS", "REASON"];
         let text = match (self.action, &self.device) {
             (Some(DeviceAction::Forget), Some(device)) => format!("Forgot {device}."),
             _ => table(header, devices.iter().map(row)),
@@ -44,13 +44,17 @@ impl Devices {
     }
 }
 
-fn row(device: &DeviceSummary) -> [String; 6] {
+fn row(device: &DeviceSummary) -> [String; 7] {
+    // `--json` also has the version of each piece of firmware.
+    let shown = ["kernel", "driver", "runtime", "vbios"].into_iter();
+    let versions = shown.filter_map(|name| Some(format!("{name} {}", device.versions.get(name)?)));
     [
         format!("{}/{}", device.agent, device.id),
         format!("{}:{}/{}", device.arch, device.compute_units, device.os),
         ByteSize(device.memory_bytes).to_string(),
         list(&device.labels),
         device.state.to_string(),
+        list(versions),
         device.reason.clone().unwrap_or_default(),
     ]
 }

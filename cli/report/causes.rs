@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use gfxfarm_jobs::blob::Digest;
-use gfxfarm_jobs::report::causes::{cause_of, telling_attempt, without_values};
-use gfxfarm_jobs::report::{CaseReport, Status};
+use gfxfarm_jobs::report::causes::{answer_of, cause_of, telling_attempt, without_values};
+use gfxfarm_jobs::report::{Answer, CaseReport, Status};
 
 pub const MAX_GROUPS: usize = 8;
 pub const MAX_EXAMPLES: usize = 3;
@@ -21,7 +21,7 @@ pub struct Causes {
     pub case_to_inspect: Option<String>,
 }
 
-/// Cases with the same status for the same reason.
+/// Cases with the same status and answer, for the same reason.
 pub struct Group {
     pub status: Status,
     pub cause: String,
@@ -35,6 +35,7 @@ pub struct Group {
 struct Rank {
     status: Reverse<Status>,
     size: Reverse<u64>,
+    answer: Option<Answer>,
     pattern: String,
 }
 
@@ -44,11 +45,12 @@ impl Causes {
     where
         I: Iterator<Item = io::Result<CaseReport>>,
     {
-        let mut sizes: BTreeMap<(Status, Digest), u64> = BTreeMap::new();
+        let mut sizes: BTreeMap<(Status, Option<Answer>, Digest), u64> = BTreeMap::new();
         for case in cases()? {
-            if let Some((status, cause)) = cause_of(&case?) {
+            let case = case?;
+            if let Some((status, cause)) = cause_of(&case) {
                 let digest = Digest::of(without_values(&cause).as_bytes());
-                *sizes.entry((status, digest)).or_default() += 1;
+                *sizes.entry((status, answer_of(&case), digest)).or_default() += 1;
             }
         }
         let total: u64 = sizes.values().sum();
@@ -58,16 +60,16 @@ impl Causes {
         for case in cases()? {
             let case = case?;
             let Some((status, cause)) = cause_of(&case) else { continue };
-            let pattern = without_values(&cause);
+            let (answer, pattern) = (answer_of(&case), without_values(&cause));
             // Only a group's first case finds its size still there.
-            let Some(size) = sizes.remove(&(status, Digest::of(pattern.as_bytes()))) else {
-                let own = leading.iter_mut().find(|(rank, _)| rank.is_of(status, &pattern));
+            let Some(size) = sizes.remove(&(status, answer, Digest::of(pattern.as_bytes()))) else {
+                let own = leading.iter_mut().find(|(rank, _)| rank.is_of(status, answer, &pattern));
                 if let Some((_, group)) = own.filter(|(_, it)| it.examples.len() < MAX_EXAMPLES) {
                     group.examples.push(case);
                 }
                 continue;
             };
-            let rank = Rank { status: Reverse(status), size: Reverse(size), pattern };
+            let rank = Rank { status: Reverse(status), size: Reverse(size), answer, pattern };
             let is_best = to_inspect.as_ref().is_none_or(|(best, _)| rank < *best);
             if is_best && telling_attempt(&case).is_some() {
                 to_inspect = Some((rank.clone(), case.name.clone()));
@@ -87,8 +89,8 @@ impl Causes {
 }
 
 impl Rank {
-    fn is_of(&self, status: Status, pattern: &str) -> bool {
-        self.status.0 == status && self.pattern == pattern
+    fn is_of(&self, status: Status, answer: Option<Answer>, pattern: &str) -> bool {
+        self.status.0 == status && self.answer == answer && self.pattern == pattern
     }
 }
 

@@ -1,7 +1,7 @@
 //! The gate's decision and the support matrix, for a terminal.
 
 use gfxfarm_jobs::text::count;
-use gfxfarm_jobs::wire::{GateReport, GateTarget, SupportRow};
+use gfxfarm_jobs::wire::{FailureCause, GateReport, GateTarget, SupportRow};
 
 use crate::output::{one_line, table};
 
@@ -23,13 +23,24 @@ pub fn text(report: &GateReport) -> String {
         lines.extend((rest > 0).then(|| format!("  and {rest} more")));
         sections.push(lines.join("\n"));
     }
+    for FailureCause { place, cause, cases, blame } in report.causes.iter().take(MAX_EXAMPLES) {
+        let (blame, cause) = (one_line(&blame.to_string(), 3 * WIDTH), one_line(cause, WIDTH));
+        sections.push(format!("{blame}\n  {} of {place}: {cause}", count(*cases, "case")));
+    }
     if report.targets.len() > 1 {
         sections.push(table(["TARGET", "GATE", "CASES"], report.targets.iter().map(target_row)));
     }
     let issues = report.known_issues.iter().filter_map(|issue| {
         Some(format!("the known issue for {} {}: {}", issue.case, issue.remark()?, issue.link))
     });
-    let notes = report.notes.iter().cloned().chain(issues).map(|note| format!("note: {note}"));
+    let control = report.awaits_control.then(|| "`gate --wait` waits for the control run".into());
+    let notes = report
+        .notes
+        .iter()
+        .cloned()
+        .chain(issues)
+        .chain(control)
+        .map(|note| format!("note: {note}"));
     let reasons = report.reasons.iter().map(|reason| format!("- {reason}"));
     let mut ending = Vec::from_iter(notes.chain(reasons).map(|line| one_line(&line, 3 * WIDTH)));
     let against =

@@ -84,7 +84,10 @@ impl Xml<'_> {
         let time = format!("{:.3}", seconds(case));
         let attributes = [("name", case.name.as_str()), ("classname", suite), ("time", &time)];
         let tag = match case.status {
-            Some(Status::Passed) => return self.leaf("testcase", &attributes, ""),
+            Some(Status::Passed) if case.reason.is_none() => {
+                return self.leaf("testcase", &attributes, "");
+            }
+            Some(Status::Passed) => "system-out",
             Some(Status::Skipped) => "skipped",
             Some(Status::Flaky) => "flakyFailure",
             Some(Status::Failed) => "failure",
@@ -95,6 +98,11 @@ impl Xml<'_> {
         self.open("testcase", &attributes)?;
         if case.status == Some(Status::Skipped) {
             self.leaf(tag, &[("message", message)], "")?;
+        } else if case.status == Some(Status::Passed) {
+            // Failures that were set aside stay in sight, and turn nothing red.
+            let attempts = case.attempts.iter().map(describe_attempt);
+            let lines = Vec::from_iter([message.to_owned()].into_iter().chain(attempts));
+            self.leaf(tag, &[], &lines.join("\n"))?;
         } else {
             let fault = telling_attempt(case).and_then(|attempt| attempt.fault);
             let kind = fault.map_or(status.clone(), |fault| fault.to_string());

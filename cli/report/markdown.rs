@@ -2,7 +2,7 @@
 //! put in a code span, where GitHub makes no link, mention or markup of it.
 
 use gfxfarm_jobs::text::count;
-use gfxfarm_jobs::wire::{ChangedCase, GateReport, IssueReport, SupportRow};
+use gfxfarm_jobs::wire::{ChangedCase, FailureCause, GateReport, IssueReport, SupportRow};
 
 use super::decision::{matrix_row, target_row, verdict_word};
 use crate::output::one_line;
@@ -25,6 +25,7 @@ pub fn gate(report: &GateReport) -> String {
     let mut sections = vec![
         Section::new("", report.reasons.iter().map(bullet)),
         Section::new(&header(["Target", "Gate", "Cases"]), targets),
+        Section::new("### Build or machine?\n\n", report.causes.iter().map(cause)),
     ];
     sections.extend(report.changes.iter().map(|(change, changed)| {
         let title = format!("### {} {}\n\n", count(changed.count, "case"), change.describe());
@@ -85,6 +86,12 @@ fn support(title: &str, rows: &[SupportRow]) -> Section {
         row(cells)
     };
     Section::new(&format!("{title}{}", header(names)), rows.iter().map(line))
+}
+
+fn cause(FailureCause { place, cause, cases, blame }: &FailureCause) -> String {
+    let (cases, place) = (count(*cases, "case"), code(&place.to_string()));
+    let (answer, experiment, cause) = (blame.answer, code(&blame.experiment), code(cause));
+    format!("- **{answer}**: {experiment}. {cases} in {place}: {cause}")
 }
 
 fn case(case: &ChangedCase) -> String {

@@ -81,6 +81,8 @@ impl<'a> Summary<'a> {
             };
             let title = paint(color, format!("{} {word}", group.size));
             let mut lines = vec![format!("{title}: {}", one_line(&group.cause, WIDTH))];
+            let blame = group.examples.first().and_then(|case| case.blame.as_ref());
+            lines.extend(blame.map(|it| format!("  {}", one_line(&it.to_string(), 3 * WIDTH))));
             lines.extend(examples(group, self.outputs.get(index).map_or("", String::as_str)));
             sections.push(lines);
         }
@@ -193,6 +195,8 @@ fn examples(group: &Group, output: &str) -> Vec<String> {
             continue;
         }
         let reason = case.reason.as_deref().and_then(|reason| beyond(reason, &group.cause));
+        let reason =
+            reason.filter(|it| case.blame.as_ref().is_none_or(|own| own.experiment != *it));
         let findings = case.findings.iter().take(MAX_EXAMPLES).map(describe_finding);
         let details = reason.into_iter().chain(attempt_sequence(case)).chain(findings);
         lines.extend(details.map(|detail| format!("    {}", one_line(&detail, WIDTH))));

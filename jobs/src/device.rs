@@ -1,5 +1,6 @@
 //! What a device is, as its agent describes it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,18 @@ impl DeviceInfo {
             _ => Backend::Hip,
         }
     }
+}
+
+/// Of `kernel`, `driver`, `runtime`, `vbios` and each piece of firmware, as far as they can be read.
+pub type Versions = BTreeMap<String, String>;
+
+/// `driver 6.12 against 6.10`, for each version that both know and that differs.
+pub fn version_differences(own: &Versions, other: &Versions) -> Vec<String> {
+    let differences = own.iter().filter_map(|(name, own)| {
+        let other = other.get(name).filter(|&other| other != own)?;
+        Some(format!("{name} {own} against {other}"))
+    });
+    differences.collect()
 }
 
 /// How the built-in kernels reach a device.

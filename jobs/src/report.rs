@@ -1,5 +1,6 @@
 //! The report of a run: the JSON that `--json` writes.
 
+mod blame;
 pub mod causes;
 pub mod repro;
 
@@ -9,6 +10,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::blame::{Answer, Blame};
 use crate::blob::Digest;
 use crate::fault::Fault;
 use crate::id::{AgentName, RunId};
@@ -171,6 +173,9 @@ pub struct CaseReport {
     /// `None` while the case is undecided.
     pub status: Option<Status>,
     pub reason: Option<String>,
+    /// For a case that has failed an attempt and has a status. The first release gave none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blame: Option<Blame>,
     /// It rests on the word of one volunteer, whose results nobody else could repeat.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unconfirmed: bool,

@@ -86,7 +86,9 @@ fn a_controller_frozen_in_a_transaction_is_dropped_and_later_catches_up() {
     std::thread::scope(|scope| {
         scope.spawn(|| lab.shell(&hold).expect(0));
         let waiting = "SELECT query FROM pg_stat_activity WHERE wait_event_type = 'Lock'";
-        eventually("it waits for its turn", || query(waiting).stdout.contains("latest_revision + 1"));
+        eventually("it waits for its turn", || {
+            query(waiting).stdout.contains("latest_revision + 1")
+        });
         controller.signal(Signal::SIGSTOP);
         lab.write("go", "");
     });

@@ -2,8 +2,10 @@
 
 mod backup;
 mod bad_input;
+mod bad_nights;
 mod blame;
 mod builds;
+mod control;
 mod controllers;
 mod damage;
 mod dashboard;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::mpsc;
 
-use gfxfarm_jobs::device::DeviceInfo;
+use gfxfarm_jobs::device::{DeviceInfo, Versions};
 use gfxfarm_jobs::id::LeaseId;
 use gfxfarm_jobs::wire::{Condition, DeviceStatus, Lease, Order};
 use serde::{Deserialize, Serialize};
@@ -77,7 +77,13 @@ impl DeviceEntry {
             recent_leases.push_back(lease.clone());
         }
         DeviceEntry {
-            status: DeviceStatus { info, condition, probed: None, drives_display: false },
+            status: DeviceStatus {
+                info,
+                condition,
+                probed: None,
+                drives_display: false,
+                versions: Versions::new(),
+            },
             commands,
             stop: CancellationToken::new(),
             recent_leases,
@@ -97,6 +103,10 @@ impl DeviceEntry {
         if probed.is_some() {
             self.status.probed = probed;
         }
+    }
+
+    pub fn set_versions(&mut self, versions: Versions) {
+        self.status.versions = versions;
     }
 
     pub fn end_task(&mut self) {

@@ -1,5 +1,6 @@
 //! Reads and changes one device's entry in the table, from its worker and the owner's limits.
 
+use gfxfarm_jobs::device::Versions;
 use gfxfarm_jobs::wire::Condition;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -28,6 +29,14 @@ impl DeviceHandle {
 
     pub fn set_condition(&self, condition: Condition, probed: Option<u64>) {
         self.change(|entry| entry.set_condition(condition, probed));
+    }
+
+    /// They are sent with the next poll, and do not call for one.
+    pub fn set_versions(&self, versions: Versions) {
+        self.entries.send_if_modified(|entries| {
+            entries[self.index].set_versions(versions);
+            false
+        });
     }
 
     /// Sets the condition only if the device is idle, since an order may have just arrived. Tells

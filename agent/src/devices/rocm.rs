@@ -27,8 +27,12 @@ pub fn is_self_contained(tree: &Path) -> bool {
 }
 
 pub fn has_hip(tree: &Path) -> bool {
+    hip_library(tree).is_some()
+}
+
+pub fn hip_library(tree: &Path) -> Option<PathBuf> {
     let folders = LIBRARY_DIRECTORIES.iter().flat_map(|name| fs::read_dir(tree.join(name)));
-    folders.flatten().flatten().any(|library| is_hip(&library.path()))
+    folders.flatten().flatten().map(|library| library.path()).find(|path| is_hip(path))
 }
 
 pub fn is_gpu_runtime(library: &Path) -> bool {

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use gfxfarm_jobs::device::DeviceInfo;
+use gfxfarm_jobs::device::{DeviceInfo, Versions};
 
 use super::shared::Host;
-use crate::devices::Device;
+use crate::devices::{Device, rocm};
 use crate::platform::{SandboxMounts, Variables};
 use crate::process::Launcher;
 use crate::sandbox::check_sandbox;
-use crate::watch::KernelReport;
+use crate::watch::{KernelReport, read_versions};
 
 pub struct DeviceContext {
     host: Arc<Host>,
@@ -59,6 +59,16 @@ impl DeviceContext {
     /// The environment of a program on this device, which finds `build` before the host's ROCm.
     pub fn variables(&self, build: Option<&Path>) -> Variables {
         self.host.environment().of(&self.hardware, build)
+    }
+
+    /// The HIP library that a program would load: the build's, or else the host's.
+    pub fn expected_runtime(&self, build: Option<&Path>) -> Option<PathBuf> {
+        let trees = build.into_iter().chain(self.host.environment().rocm());
+        trees.filter(|_| self.hardware.amd.is_some()).find_map(rocm::hip_library)
+    }
+
+    pub fn versions(&self, runtime: Option<&Path>) -> Versions {
+        read_versions(&self.hardware, &self.host.options().sysfs(), runtime)
     }
 
     /// A sandbox that can write under `directory`, or `None` if the agent confines nothing.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use gfxfarm_jobs::device::Versions;
 use gfxfarm_jobs::result::Measurement;
 use gfxfarm_jobs::wire::{Close, Condition, End, Evidence, Execution, ShardLog};
 use regex::bytes::{Captures, Regex};
@@ -97,8 +98,14 @@ impl Privacy {
         }
     }
 
+    /// A kernel that its owner built may carry their name.
+    pub fn versions(&self, versions: &mut Versions) {
+        self.texts(versions.values_mut());
+    }
+
     pub fn close(&self, close: &mut Close) {
         self.texts(close.broke.iter_mut().chain(&mut close.runtime));
+        self.versions(&mut close.versions);
         match &mut close.end {
             End::Listed(_) | End::Ran => {}
             End::SuiteFailed(execution) => self.execution(execution),

@@ -183,8 +183,12 @@ impl AttemptResult {
     }
 
     pub fn into_execution(self) -> Execution {
-        let notes =
-            Notes { details: self.details, stopped_early: self.stopped_early, evidence: None };
+        self.into_execution_in(false)
+    }
+
+    /// See [`Notes::new_process`].
+    pub fn into_execution_in(self, new_process: bool) -> Execution {
+        let notes = Notes { stopped_early: self.stopped_early, new_process, ..self.details.into() };
         Execution::new(self.outcome, self.seconds, notes)
     }
 

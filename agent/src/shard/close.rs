@@ -36,7 +36,7 @@ pub fn check_device(
         }
         // The program may have been stuck on the GPU when it was stopped.
         Err(ShardStop::GiveBack(_)) => setup.device.is_gpu() && recorder.has_run_a_program(),
-        Ok(_) => false,
+        Ok(_) | Err(ShardStop::CaughtCrash) => false,
     };
     let was_in_doubt = is_suspect_end
         || setup.device.launcher().has_survivor()
@@ -65,6 +65,7 @@ pub fn conclude(
 ) -> (End, Option<Evidence>) {
     let conclusion = match ended {
         Ok(end) => (end, None),
+        Err(ShardStop::CaughtCrash) => (End::Ran, None),
         Err(ShardStop::GiveBack(reason)) => (reason.to_end(handle), None),
         Err(ShardStop::Failure(mut failure)) => {
             let evidence = gather_evidence(setup.device, recorder, sensors, &mut failure, check);
@@ -113,7 +114,7 @@ fn gather_evidence(
         output,
         kernel_log: kernel.lines,
         samples: sensors.samples(),
-        versions: sensors.versions(&device.host().options().sysfs()),
+        versions: device.versions(None),
         core_dump: dump.and_then(|dump| recorder.attach(&dump).ok()),
     }
 }

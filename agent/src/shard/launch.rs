@@ -38,6 +38,7 @@ pub fn run_launch(
         setup,
         recorder,
         reader: launch.reader,
+        has_several_cases: launch.cases.len() > 1,
         events: Vec::new(),
         output: Excerpt::new(CASE_OUTPUT.0, CASE_OUTPUT.1),
         starting_since: Some(Instant::now()),
@@ -61,6 +62,7 @@ struct LaunchRunner<'a> {
     recorder: &'a mut ShardRecorder,
     supervisor: Supervisor<'a>,
     reader: Box<dyn Reader>,
+    has_several_cases: bool,
     events: Vec<CaseEvent>,
     /// Since the last case began or ended.
     output: Excerpt,
@@ -235,6 +237,10 @@ impl LaunchRunner<'_> {
                         attempt.set_seconds(seconds);
                     }
                     self.end_attempt(attempt);
+                    // A program that has caught a crash goes on in a process that cannot be trusted.
+                    if outcome == Outcome::Crashed && self.has_several_cases {
+                        self.stop_reason.get_or_insert(ShardStop::CaughtCrash);
+                    }
                 }
                 CaseEvent::SuiteFailed(why) if self.suite_failure.is_none() => {
                     let mut failure = self.supervisor.suite_failed(Outcome::Failed, why, now);

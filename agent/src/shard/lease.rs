@@ -151,6 +151,9 @@ fn run_work(
         if let Some(reason) = recorder.reason_to_give_back(setup.stop) {
             return Err(reason.into());
         }
+        if kind.shares_process() {
+            recorder.note_new_process();
+        }
         run_launch(setup, recorder, spirv::enforce(launch, context), &mut leased, None)?;
         if setup.device.launcher().has_survivor() {
             break;

@@ -33,6 +33,8 @@ pub struct ShardRecorder {
     runtime: Option<PathBuf>,
     /// The first failure outside any case, after which the program went on to other cases.
     suite_failure: Option<AttemptResult>,
+    /// The next result is the first of a process that earlier failures cannot have spoiled.
+    is_new_process: bool,
 }
 
 impl ShardRecorder {
@@ -46,6 +48,7 @@ impl ShardRecorder {
             startup: None,
             runtime: None,
             suite_failure: None,
+            is_new_process: false,
         }
     }
 
@@ -77,7 +80,16 @@ impl ShardRecorder {
         }
         self.evidence_bytes += output.len();
         let evidence = (!output.is_empty()).then(|| Evidence { output, ..Evidence::default() });
-        self.writer.record(case, attempt.into_execution(), evidence);
+        self.write(case, attempt, evidence);
+    }
+
+    fn write(&mut self, case: CaseIndex, attempt: AttemptResult, evidence: Option<Evidence>) {
+        let is_new_process = std::mem::take(&mut self.is_new_process);
+        self.writer.record(case, attempt.into_execution_in(is_new_process), evidence);
+    }
+
+    pub fn note_new_process(&mut self) {
+        self.is_new_process = self.has_failed_case();
     }
 
     pub fn log_excerpt(&self) -> Excerpt {
@@ -94,7 +106,7 @@ impl ShardRecorder {
 
     /// The same for the attempt that ended the shard, whose evidence is kept whole.
     pub fn record_last(&mut self, case: CaseIndex, attempt: AttemptResult, evidence: Evidence) {
-        self.writer.record(case, attempt.into_execution(), Some(evidence));
+        self.write(case, attempt, Some(evidence));
     }
 
     pub fn has_failed_case(&self) -> bool {
@@ -153,6 +165,7 @@ impl ShardRecorder {
         self.writer.set_in_flight(None);
         self.writer.save();
 
+        let build = self.log.build.clone().map(PathBuf::from);
         privacy.log(&mut self.log);
         let found = Outputs::find(setup.device.work(), &setup.work, &self.output_globs);
         let attached = found.attach(&self.writer, privacy);
@@ -165,7 +178,10 @@ impl ShardRecorder {
         }
         let packed_log = if self.has_run_a_program() { blob::pack(&self.log).ok() } else { None };
         let log = packed_log.and_then(|packed| self.attach(&packed).ok());
+        let runtime =
+            self.runtime.clone().or_else(|| setup.device.expected_runtime(build.as_deref()));
         let close = Close {
+            versions: setup.device.versions(runtime.as_deref()),
             startup_seconds: self.startup.map(|startup| startup.as_secs_f32()),
             broke: sickness.map(str::to_owned),
             runtime: self.runtime.map(|path| path.to_string_lossy().into_owned()),

@@ -1,4 +1,4 @@
-//! The two ways in which a shard stops before all of its launches have run.
+//! The ways in which a shard stops before all of its launches have run.
 
 use std::io;
 use std::time::Instant;
@@ -47,6 +47,8 @@ impl GiveBackReason {
 
 /// Why a lease ends before its launches have.
 pub enum ShardStop {
+    /// The crash has been recorded, and the other cases go back for a new process.
+    CaughtCrash,
     /// A case or the suite has failed in a way that ends the shard.
     Failure(Box<AttemptResult>),
     GiveBack(GiveBackReason),

@@ -4,13 +4,11 @@ use std::time::{Duration, Instant};
 
 use gfxfarm_jobs::job::Timeouts;
 use gfxfarm_jobs::result::{CaseIndex, Details, Outcome};
+use gfxfarm_jobs::wire::early_stop_after;
 use humantime::format_duration;
 
 use super::attempt::AttemptResult;
 use super::leased_cases::LeasedCases;
-
-/// A case with a history is far overdue after this, plus this many times its usual duration.
-const EARLY_STOP: (Duration, u32) = (Duration::from_secs(10), 10);
 
 #[derive(Clone, Copy)]
 struct RunningCase {
@@ -95,7 +93,6 @@ impl<'a> Supervisor<'a> {
         let Timeouts { startup, case, silence, .. } = self.timeouts;
         let (age, quiet) = (now - self.since, now - self.last_output);
         let usual = self.running.map(|it| Duration::from_millis(it.usual_ms.unwrap_or(0).into()));
-        let early = |usual: Duration| EARLY_STOP.0 + usual * EARLY_STOP.1;
         let (why, stopped_early) = match (usual, silence) {
             (None, _) if age > startup => {
                 let limit = format_duration(startup);
@@ -106,7 +103,7 @@ impl<'a> Supervisor<'a> {
             (_, Some(limit)) if quiet > limit => {
                 (format!("printed nothing for {}", format_duration(limit)), false)
             }
-            (Some(usual), _) if !usual.is_zero() && age > early(usual) => {
+            (Some(usual), _) if !usual.is_zero() && age > early_stop_after(usual) => {
                 let (age, usual) = (age.as_secs(), format_duration(usual));
                 (format!("stopped early after {age}s, since it usually takes {usual}"), true)
             }

@@ -139,6 +139,10 @@ impl Worker {
 
     fn publish_condition(&mut self, probed: Option<u64>) {
         self.update_disk_pause();
+        let runtime = self.device.expected_runtime(None);
+        let mut versions = self.device.versions(runtime.as_deref());
+        self.spool.privacy().versions(&mut versions);
+        self.handle.set_versions(versions);
         self.handle.set_condition(self.condition(), probed);
     }
 

@@ -3,7 +3,9 @@
 mod events;
 mod kernel;
 mod sensors;
+mod versions;
 
 pub use self::events::{FaultLine, KernelReport};
 pub use self::kernel::KernelWatch;
 pub use self::sensors::Sensors;
+pub use self::versions::read_versions;

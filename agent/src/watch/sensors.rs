@@ -1,9 +1,9 @@
-//! Reads an AMD GPU's sensors, versions and core dump from sysfs.
+//! Reads an AMD GPU's sensors and core dump from sysfs.
 //!
 //! With stuck firmware any of these reads can block for good, so they happen on threads that
 //! nothing waits for without a deadline.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use crate::devices::Device;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const KEPT_SAMPLES: usize = 60;
-const READ_TIME: Duration = Duration::from_secs(3);
+pub(super) const READ_TIME: Duration = Duration::from_secs(3);
 const MAX_CORE_DUMP_BYTES: u64 = 32 << 20;
 
 /// Samples one device every second, until it is dropped.
@@ -73,25 +73,6 @@ impl Sensors {
 
     pub fn samples(&self) -> Vec<Sample> {
         self.samples.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().collect()
-    }
-
-    /// Of the kernel, the driver and the firmware.
-    pub fn versions(&self, sysfs: &Path) -> BTreeMap<String, String> {
-        let mut files = vec![("driver".to_owned(), sysfs.join("module/amdgpu/version"))];
-        let directory = self.directory.clone();
-        let found = in_time(READ_TIME, move || {
-            let directory = directory?;
-            files.push(("vbios".to_owned(), directory.join("vbios_version")));
-            let firmware =
-                fs::read_dir(directory.join("fw_version")).into_iter().flatten().flatten();
-            files.extend(firmware.map(|it| (it.file_name().to_string_lossy().into(), it.path())));
-            let read =
-                |(name, path)| Some((name, fs::read_to_string(path).ok()?.trim().to_owned()));
-            Some(files.into_iter().filter_map(read).collect())
-        });
-        let mut versions: BTreeMap<_, _> = found.unwrap_or_default();
-        versions.extend(sysinfo::System::kernel_version().map(|it| ("kernel".to_owned(), it)));
-        versions
     }
 
     /// The dump that the driver keeps for five minutes after a hang. Only root can read it.

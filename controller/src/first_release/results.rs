@@ -129,7 +129,7 @@ impl<R: Borrow<Run>> EndedRun<R> {
             let failed =
                 (0..task.checks().len()).filter(|&check| task.checks()[check].has_failure());
             let attempts = failed.flat_map(|check| self.attempts(index, Subject::Check(check)));
-            CaseResult { status, reason, unconfirmed: false, attempts: attempts.collect() }
+            CaseResult { status, reason, attempts: attempts.collect(), ..CaseResult::default() }
         });
         let passed_checks = task.checks().iter().filter_map(|check| {
             let (status, reason) = check.ruling();
@@ -140,6 +140,7 @@ impl<R: Borrow<Run>> EndedRun<R> {
             })
         });
         TaskOutline {
+            budget_left: None,
             listing: task.listing().cloned(),
             counts: self.counts_of([index]),
             has_pass: task.has_pass(),
@@ -393,7 +394,7 @@ impl<R: Borrow<Run> + Send + Sync> Judged for EndedRun<R> {
             let doubted =
                 attempts.first().and_then(owner).filter(|first| unconfirmed.contains(first));
             let unconfirmed = doubted.is_some() && attempts.iter().all(|it| owner(it) == doubted);
-            CaseResult { status, reason, unconfirmed, attempts }
+            CaseResult { status, reason, unconfirmed, attempts, ..CaseResult::default() }
         })
     }
 

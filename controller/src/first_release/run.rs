@@ -97,7 +97,8 @@ impl Run {
 
     pub fn apply(&mut self, Entry { at, event }: &Entry) {
         match event {
-            Event::Submitted(_) => {}
+            // The first release never took cases back from a running shard.
+            Event::Submitted(_) | Event::Released { .. } => {}
             Event::Leased(grant) => {
                 let pending = self.change(grant.task, |task, run| task.start_shard(grant, run));
                 let pool = grant.profile.pool.clone();

@@ -85,8 +85,10 @@ impl Agents {
         digest: Digest,
     ) -> Result<Result<Option<Listed>, String>> {
         let (caller, lease) = (caller.clone(), lease.clone());
-        let key = self.writer.call(move |farm, _| farm.history_key(&caller, &lease));
-        let Some(key) = key.await?? else { return Ok(Ok(None)) };
+        let task = self.writer.call(move |farm, _| farm.task_of(&caller, &lease));
+        let Some((key, first)) = task.await??.filter(|(_, first)| *first != Some(digest)) else {
+            return Ok(Ok(None));
+        };
         let listing = match self.listings.get(digest).await {
             Err(error) if error.is_refusal() => {
                 return Ok(Err(format!("the listing is unusable: {error}")));
@@ -97,12 +99,17 @@ impl Agents {
         if let Err(why) = off_thread(move || check_listing(&checked)).await? {
             return Ok(Err(why));
         }
+        let (cases, skipped) = (listing.names.len() as u32, listing.skipped.len() as u32);
+        if let Some(first) = first {
+            let first = self.listings.get(first).await?;
+            let differs = off_thread(move || !have_same_cases(&first, &listing)).await?;
+            return Ok(Ok(differs.then_some(Listed { digest, cases, skipped, forecast: None })));
+        }
         // A run without durations is only slower, so it does not stop for the lack of them.
         let forecast = self
             .forecast(&key, Arc::clone(&listing))
             .await
             .inspect_err(|error| tracing::warn!("{error}"));
-        let (cases, skipped) = (listing.names.len() as u32, listing.skipped.len() as u32);
         Ok(Ok(Some(Listed {
             digest,
             cases,
@@ -137,6 +144,10 @@ impl Agents {
         self.store.keep_late_report(progress).await?;
         Ok(Receipt::LeaseGone)
     }
+}
+
+fn have_same_cases(one: &Listing, other: &Listing) -> bool {
+    HashSet::<_>::from_iter(&one.names) == HashSet::from_iter(&other.names)
 }
 
 fn check_listing(listing: &Listing) -> Result<(), String> {

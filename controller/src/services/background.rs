@@ -7,6 +7,7 @@ use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::wire::{GateRequest, Prune};
 
 use super::all::Services;
+use super::gate::Keep;
 use super::webhook::Webhook;
 use crate::error::Result;
 use crate::options::NightlyOptions;
@@ -33,6 +34,7 @@ impl Background {
             services.freezer.score_ended_runs().await?;
             gate_scheduled_runs(services, &mut *measuring.lock().await).await
         });
+        let control = every(TICK, "gate a run again", || services.gates.decide_awaiting());
         let deliver = every(TICK, "deliver to the webhook", || async {
             let Some(webhook) = &self.webhook else { return Ok(()) };
             webhook.deliver_due(&services.store).await
@@ -50,7 +52,7 @@ impl Background {
             );
             Ok(())
         });
-        tokio::join!(schedule, judge, deliver, prune);
+        tokio::join!(schedule, judge, control, deliver, prune);
     }
 }
 
@@ -70,15 +72,13 @@ async fn gate_scheduled_runs(
     let ungated = services.store.ungated_runs().await?;
     measuring.retain(|run, _| ungated.contains(run));
     let mut outcome = Ok(());
-    'runs: for run in ungated {
-        for measurement in measuring.get(&run).into_iter().flatten() {
-            if services.store.find_run(measurement).await?.is_some_and(|it| it.is_open) {
-                continue 'runs;
-            }
+    for run in ungated {
+        if services.gates.is_any_open(measuring.get(&run).map_or(&[], Vec::as_slice)).await? {
+            continue;
         }
-        match services.gates.decide(&run, GateRequest::default(), false).await {
+        match services.gates.decide(&run, GateRequest::default(), Keep::AfterControl).await {
             Ok(report) => {
-                measuring.insert(run, report.measurements);
+                measuring.insert(run, report.experiments().cloned().collect());
             }
             Err(error) => outcome = Err(error),
         }

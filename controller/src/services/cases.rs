@@ -126,9 +126,8 @@ impl Cases {
         };
         let (listings, own) = (self.listings.get_all(digests).await?, name.to_owned());
         let search = move || {
-            HashMap::<_, _>::from_iter(
-                listings.iter().map(|(digest, it)| (*digest, find(it, &own))),
-            )
+            let found = listings.into_iter().map(|(digest, it)| (digest, (find(&it, &own), it)));
+            HashMap::<_, _>::from_iter(found)
         };
         let (found, name) = (off_thread(search).await?, name.to_owned());
         let look = self.results.if_open(id, move |run, _, now| {
@@ -137,10 +136,13 @@ impl Cases {
             for (index, task) in outline.tasks.iter().enumerate() {
                 let own = task.suite_case.clone().filter(|_| name == SUITE_CASE);
                 let listed = task.listing.as_ref().and_then(|listed| found.get(&listed.digest));
-                let results = listed.into_iter().flatten().map(|found| match found {
-                    Found::Listed(case) => run.cases(index)(*case),
-                    Found::Skipped(why) => CaseResult::skipped(why),
-                });
+                let results =
+                    listed.into_iter().flat_map(|(found, _)| found).map(|found| match found {
+                        Found::Listed(case) => {
+                            run.cases(index)(*case).named(listed.map(|it| &*it.1))
+                        }
+                        Found::Skipped(why) => CaseResult::skipped(why),
+                    });
                 cases.extend(
                     own.into_iter().chain(results).map(|it| contents.report(index, &name, it)),
                 );

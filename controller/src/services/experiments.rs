@@ -5,10 +5,18 @@ use gfxfarm_jobs::id::RunId;
 
 use crate::error::{Error, Result};
 use crate::policy::farm::NewRun;
+use crate::policy::model::Plan;
 use crate::policy::plan::Experiment;
 use crate::store::{Blobs, Store};
 use crate::system::now;
 use crate::writer::WriterHandle;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    Together,
+    /// Each waits for the one before it to end.
+    InTurn,
+}
 
 pub struct Experiments {
     store: Store,
@@ -22,12 +30,13 @@ impl Experiments {
     }
 
     /// Opens them together, apart from any whose run exists already.
-    pub async fn start(&self, experiments: Vec<(RunId, Experiment)>) -> Result<()> {
-        let mut runs = Vec::new();
+    pub async fn start(&self, experiments: Vec<(RunId, Experiment)>, order: Order) -> Result<()> {
+        let (mut runs, mut previous) = (Vec::new(), None);
         for (id, experiment) in experiments {
+            let after = previous.replace(id.clone()).filter(|_| order == Order::InTurn);
             if self.store.find_run(&id).await?.is_none() {
                 let plan = experiment.plan(&self.store_listings(&experiment).await?);
-                runs.push(NewRun::submitted(id, plan, now())?);
+                runs.push(NewRun::submitted(id, Plan { after, ..plan }, now())?);
             }
         }
         let open = self.writer.call(|farm, now| {

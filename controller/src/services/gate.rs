@@ -1,18 +1,20 @@
 //! Gathers what the gate needs, starts the experiments that it asks for, and keeps its decision.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::job::GateRules;
 use gfxfarm_jobs::wire::{Change, CompareQuery, Comparison, GateReport, GateRequest, SupportRow};
+use tokio::sync::Mutex;
 
-use super::experiments::Experiments;
+use super::experiments::{Experiments, Order};
 use super::journals::Journals;
 use super::results::RunResults;
 use super::run_ids::derived_run_id;
 use crate::error::{Error, Result};
-use crate::policy::gate::{self, Gate, SecondTiming, Suspects};
-use crate::policy::model::{Refused, Time};
+use crate::policy::gate::{self, Cause, Control, Gate, SecondTiming, Suspects};
+use crate::policy::model::{Plan, Refused, Time};
 use crate::policy::results::{Results, compare};
 use crate::store::{Part, Store};
 use crate::system::{now, off_thread};
@@ -20,29 +22,45 @@ use crate::writer::WriterHandle;
 
 const NOT_TIMED: &str = "it has not been timed again";
 
-/// Two runs, and the cases that look slower in the later one.
+const NO_CONTROL: &str = "it has had no control run";
+
+/// What is done with a decision.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    /// Nothing is kept, and no experiment is started.
+    Nothing,
+    /// It is kept at once, and made again when its control has ended.
+    AtOnce,
+    AfterControl,
+}
+
+/// Two runs, and the cases that newly fail or look slower in the later one.
 struct Inputs {
     run: Results,
     baseline: Option<Results>,
     rules: GateRules,
     suspects: Vec<Suspects>,
+    causes: Vec<Cause>,
 }
 
-/// How far the second timing has come.
-struct Timing {
-    outcome: SecondTiming,
+/// How far an experiment has come.
+struct Progress<T> {
+    outcome: T,
     runs: Vec<RunId>,
     is_running: bool,
 }
 
-impl Timing {
-    fn missing(why: &str) -> Timing {
-        Timing {
-            outcome: SecondTiming::Missing(why.to_owned()),
-            runs: Vec::new(),
-            is_running: false,
-        }
+impl<T> Progress<T> {
+    fn not_begun(outcome: T) -> Progress<T> {
+        Progress { outcome, runs: Vec::new(), is_running: false }
     }
+}
+
+/// The two runs of an experiment, one for each build.
+enum Pair {
+    Absent,
+    Open,
+    Ended(Box<[Results; 2]>),
 }
 
 pub struct Gates {
@@ -51,6 +69,9 @@ pub struct Gates {
     journals: Journals,
     results: RunResults,
     experiments: Experiments,
+    /// The kept decisions that wait for these runs. A restart forgets them, which leaves them
+    /// `failed` until someone asks again.
+    awaiting: Mutex<HashMap<RunId, (GateRequest, Vec<RunId>)>>,
 }
 
 impl Gates {
@@ -67,35 +88,64 @@ impl Gates {
             journals: journals.clone(),
             results: results.clone(),
             experiments,
+            awaiting: Mutex::default(),
         }
     }
 
-    /// A rehearsal starts no experiment and keeps no decision.
-    pub async fn decide(
-        &self,
-        id: &RunId,
-        request: GateRequest,
-        is_rehearsal: bool,
-    ) -> Result<GateReport> {
+    pub async fn decide(&self, id: &RunId, request: GateRequest, keep: Keep) -> Result<GateReport> {
         if self.store.run(id).await?.is_open {
             let reasons = vec!["the run is still open".to_owned()];
             return Ok(GateReport { reasons, ..gate::undecided(&self.store.summary(id).await?) });
         }
-        let inputs = self.inputs(id, request).await?;
-        let Timing { outcome, runs, is_running } = self.time_again(&inputs, is_rehearsal).await?;
+        let (inputs, is_rehearsal) =
+            (self.inputs(id, request.clone()).await?, keep == Keep::Nothing);
+        let timing = self.time_again(&inputs, is_rehearsal).await?;
+        let control = self.control(&inputs, is_rehearsal).await?;
         let rules = inputs.rules.clone();
         let report = off_thread(move || {
-            let Inputs { run, baseline, rules, suspects } = &*inputs;
+            let Inputs { run, baseline, rules, suspects, causes } = &*inputs;
             let gate = Gate { run, baseline: baseline.as_ref(), rules, now: now() };
-            gate::decide(&gate, suspects, &outcome)
+            let report =
+                gate::decide(&gate, (causes, &control.outcome), (suspects, &timing.outcome));
+            GateReport {
+                verdict: report.verdict.filter(|_| !timing.is_running),
+                measurements: timing.runs,
+                controls: control.runs,
+                awaits_control: control.is_running,
+                ..report
+            }
         });
         let report = self.store.damage().check(id.as_str(), Part::Scores, report.await)?;
-        let verdict = report.verdict.filter(|_| !is_running);
-        let report = GateReport { verdict, measurements: runs, ..report };
-        if !is_rehearsal {
+        if keep == Keep::AtOnce || (keep == Keep::AfterControl && !report.awaits_control) {
+            let mut awaiting = self.awaiting.lock().await;
             self.store.keep_decision(&report, &rules, now()).await?;
+            awaiting.remove(id);
+            if report.awaits_control {
+                awaiting.insert(id.clone(), (request, report.experiments().cloned().collect()));
+            }
         }
         Ok(report)
+    }
+
+    /// Makes each kept decision again whose control has ended since.
+    pub async fn decide_awaiting(&self) -> Result<()> {
+        let awaiting = self.awaiting.lock().await.clone();
+        for (id, (request, experiments)) in awaiting {
+            if !self.is_any_open(&experiments).await? {
+                self.awaiting.lock().await.remove(&id);
+                self.decide(&id, request, Keep::AtOnce).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn is_any_open(&self, runs: &[RunId]) -> Result<bool> {
+        for run in runs {
+            if self.store.find_run(run).await?.is_some_and(|it| it.is_open) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Nothing is Release Ready until the gate has decided on the run.
@@ -137,7 +187,7 @@ impl Gates {
             let refuse =
                 |why| Err(Refused::Invalid(format!("run {} {why}", card.summary.run)).into());
             if card.is_experiment {
-                return refuse("only timed another run's cases again");
+                return refuse("was only an experiment on another run's cases");
             }
             // Its faults were caused on purpose, and would excuse real ones.
             if card.drill && card.summary.run != *id {
@@ -147,7 +197,9 @@ impl Gates {
         off_thread(move || {
             let suspects =
                 baseline.iter().flat_map(|it| gate::suspects(it, &run, &rules.performance));
-            Arc::new(Inputs { suspects: suspects.collect(), run, baseline, rules })
+            let suspects = suspects.collect();
+            let gate = Gate { run: &run, baseline: baseline.as_ref(), rules: &rules, now: now() };
+            Arc::new(Inputs { causes: gate::new_failures(&gate), suspects, run, baseline, rules })
         })
         .await
     }
@@ -185,37 +237,104 @@ impl Gates {
         Ok(ids(round + u32::from(fell_short && !is_rehearsal)))
     }
 
-    async fn time_again(&self, inputs: &Arc<Inputs>, is_rehearsal: bool) -> Result<Timing> {
-        let Some(baseline) = inputs.baseline.as_ref().filter(|_| !inputs.suspects.is_empty())
-        else {
-            return Ok(Timing::missing(NOT_TIMED));
+    async fn time_again(
+        &self,
+        inputs: &Arc<Inputs>,
+        is_rehearsal: bool,
+    ) -> Result<Progress<SecondTiming>> {
+        let missing = |why: &str| Progress::not_begun(SecondTiming::Missing(why.to_owned()));
+        let Some(sides) = inputs.sides().filter(|_| !inputs.suspects.is_empty()) else {
+            return Ok(missing(NOT_TIMED));
         };
-        let sides = [baseline, &inputs.run].map(|results| results.card.summary.run.clone());
         let ids = self.round(inputs, &sides, is_rehearsal).await?;
-        let running = Timing { runs: ids.to_vec(), is_running: true, ..Timing::missing(NOT_TIMED) };
-        match (self.store.find_run(&ids[0]).await?, self.store.find_run(&ids[1]).await?) {
-            (Some(before), Some(after)) if before.is_open || after.is_open => Ok(running),
-            (Some(_), Some(_)) => {
-                let scores =
-                    [self.results.scores(&ids[0]).await?, self.results.scores(&ids[1]).await?];
-                let outcome = SecondTiming::Measured(Box::new(scores));
-                Ok(Timing { outcome, is_running: false, ..running })
+        let running = Progress { runs: ids.to_vec(), is_running: true, ..missing(NOT_TIMED) };
+        match self.pair(&ids).await? {
+            Pair::Open => {}
+            Pair::Ended(scores) => {
+                let outcome = SecondTiming::Measured(scores);
+                return Ok(Progress { outcome, is_running: false, ..running });
             }
-            _ if is_rehearsal => Ok(Timing::missing(NOT_TIMED)),
-            _ => {
-                let plans =
-                    [self.journals.plan(&sides[0]).await?, self.journals.plan(&sides[1]).await?];
-                let inputs = Arc::clone(inputs);
+            Pair::Absent if is_rehearsal => return Ok(missing(NOT_TIMED)),
+            Pair::Absent => {
+                let (plans, inputs) = (self.plans(&sides).await?, Arc::clone(inputs));
                 let chosen = self.writer.call(move |farm, _| {
                     let repeats = inputs.rules.performance.repeats.0;
                     gate::timing_experiments(&plans, &inputs.suspects, repeats, farm.fleet())
                 });
-                match chosen.await? {
-                    Ok(pair) => self.experiments.start(ids.into_iter().zip(pair).collect()).await?,
-                    Err(why) => return Ok(Timing::missing(&why)),
-                }
-                Ok(running)
+                let pair = match chosen.await? {
+                    Ok(pair) => pair,
+                    Err(why) => return Ok(missing(&why)),
+                };
+                self.experiments
+                    .start(ids.into_iter().zip(pair).collect(), Order::Together)
+                    .await?;
             }
         }
+        Ok(running)
+    }
+
+    /// The same causes always get the same runs, so asking again changes no answer.
+    async fn control(&self, inputs: &Arc<Inputs>, is_rehearsal: bool) -> Result<Progress<Control>> {
+        let missing = |why: &str| Progress::not_begun(Control::Missing(why.to_owned()));
+        let keys = inputs.causes.iter().map(|cause| &cause.key);
+        let keys = Vec::from_iter(keys.filter(|key| key.baseline_task.is_some()));
+        let Some(sides) = inputs.sides().filter(|_| !keys.is_empty()) else {
+            return Ok(missing(NO_CONTROL));
+        };
+        let seed = serde_json::to_string(&(&sides, keys)).map_err(Error::damaged)?;
+        let day = Time(inputs.run.card.summary.submitted_at);
+        let ids = [0, 1].map(|side| derived_run_id(day, &format!("{seed} control {side}")));
+        let open = missing("its control run has not ended");
+        let running = Progress { runs: ids.to_vec(), is_running: true, ..open };
+        match self.pair(&ids).await? {
+            Pair::Open => {}
+            Pair::Ended(scores) => {
+                return Ok(Progress {
+                    outcome: Control::Ran(scores),
+                    is_running: false,
+                    ..running
+                });
+            }
+            Pair::Absent if is_rehearsal => return Ok(missing(NO_CONTROL)),
+            Pair::Absent => {
+                let (plans, inputs) = (self.plans(&sides).await?, Arc::clone(inputs));
+                let chosen = self.writer.call(move |farm, _| {
+                    gate::control_experiments(
+                        &plans,
+                        &inputs.run.card,
+                        &inputs.causes,
+                        farm.fleet(),
+                    )
+                });
+                let pair = match chosen.await? {
+                    Ok(pair) => pair,
+                    Err(why) => return Ok(missing(&why)),
+                };
+                self.experiments.start(ids.into_iter().zip(pair).collect(), Order::InTurn).await?;
+            }
+        }
+        Ok(running)
+    }
+
+    async fn pair(&self, [old, new]: &[RunId; 2]) -> Result<Pair> {
+        Ok(match (self.store.find_run(old).await?, self.store.find_run(new).await?) {
+            (Some(old), Some(new)) if old.is_open || new.is_open => Pair::Open,
+            (Some(_), Some(_)) => Pair::Ended(Box::new([
+                self.results.scores(old).await?,
+                self.results.scores(new).await?,
+            ])),
+            _ => Pair::Absent,
+        })
+    }
+
+    async fn plans(&self, [old, new]: &[RunId; 2]) -> Result<[Arc<Plan>; 2]> {
+        Ok([self.journals.plan(old).await?, self.journals.plan(new).await?])
+    }
+}
+
+impl Inputs {
+    /// The baseline and the run.
+    fn sides(&self) -> Option<[RunId; 2]> {
+        Some([self.baseline.as_ref()?, &self.run].map(|it| it.card.summary.run.clone()))
     }
 }

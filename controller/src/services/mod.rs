@@ -24,3 +24,4 @@ mod webhook;
 pub use self::all::Services;
 pub use self::background::Background;
 pub use self::cases::write_line;
+pub use self::gate::Keep;

@@ -11,7 +11,7 @@ use super::encoding::{from_json, unpack};
 use super::gates::gate_verdict;
 use crate::error::{Error, Result};
 use crate::policy::model::Time;
-use crate::policy::plan::EXPERIMENT_SUFFIX;
+use crate::policy::plan::{CONTROL_SUFFIX, TIMING_SUFFIX};
 use crate::views::{Headline, Overview};
 
 pub struct RunEntry {
@@ -40,10 +40,11 @@ impl Store {
 
     pub async fn recent_jobs(&self, limit: u32) -> Result<Vec<String>> {
         let rows = query_scalar(
-            "SELECT job FROM runs WHERE job NOT LIKE '%' || $1
-             GROUP BY job ORDER BY MAX(submitted_at) DESC LIMIT $2",
+            "SELECT job FROM runs WHERE job NOT LIKE '%' || $1 AND job NOT LIKE '%' || $2
+             GROUP BY job ORDER BY MAX(submitted_at) DESC LIMIT $3",
         );
-        Ok(rows.bind(EXPERIMENT_SUFFIX).bind(i64::from(limit)).fetch_all(self.pool()).await?)
+        let rows = rows.bind(TIMING_SUFFIX).bind(CONTROL_SUFFIX);
+        Ok(rows.bind(i64::from(limit)).fetch_all(self.pool()).await?)
     }
 
     /// Newest first.
@@ -84,11 +85,13 @@ impl Store {
         let rows = query_as(
             "SELECT id, summary, ended_at, verdict FROM runs JOIN (
                  SELECT id, ROW_NUMBER() OVER (PARTITION BY job ORDER BY ended_at DESC) AS age
-                 FROM runs WHERE ended_at IS NOT NULL AND job NOT LIKE '%' || $1
+                 FROM runs
+                 WHERE ended_at IS NOT NULL AND job NOT LIKE '%' || $1 AND job NOT LIKE '%' || $2
              ) AS ranked USING (id) LEFT JOIN scorecards ON run = id
-             WHERE age <= 10 OR ended_at >= $2 ORDER BY ended_at",
+             WHERE age <= 10 OR ended_at >= $3 ORDER BY ended_at",
         );
-        let rows = rows.bind(EXPERIMENT_SUFFIX).bind(since.0 as i64).fetch_all(self.pool()).await?;
+        let rows = rows.bind(TIMING_SUFFIX).bind(CONTROL_SUFFIX);
+        let rows = rows.bind(since.0 as i64).fetch_all(self.pool()).await?;
         let read = |(id, summary, at, verdict): (String, String, i64, Option<String>)| {
             let (at, gate) = (Time(at as u64), verdict.and_then(gate_verdict));
             Some(EndedRun { summary: self.read_summary(&id, &summary).ok()?, at, gate })

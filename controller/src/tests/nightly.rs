@@ -95,7 +95,11 @@ async fn ended_run(services: &Services, contents: &'static str) -> RunId {
 }
 
 async fn accept(services: &Services, run: &RunId) {
-    let decision = services.gates.decide(run, GateRequest::default(), true).await.unwrap();
+    let decision = services
+        .gates
+        .decide(run, GateRequest::default(), crate::services::Keep::AtOnce)
+        .await
+        .unwrap();
     let passed = GateReport { verdict: Some(Verdict::Passed), ..decision };
     services.store.keep_decision(&passed, &Default::default(), now()).await.unwrap();
 }

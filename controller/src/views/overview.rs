@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 
 use gfxfarm_jobs::job::Vars;
-use gfxfarm_jobs::report::causes::{cause_of, without_values};
-use gfxfarm_jobs::report::{CaseReport, Report, Status};
+use gfxfarm_jobs::report::causes::{answer_of, cause_of, without_values};
+use gfxfarm_jobs::report::{Blame, CaseReport, Report, Status};
 use serde::{Deserialize, Serialize};
 
 use super::timeline::Timeline;
@@ -29,11 +29,14 @@ pub struct Overview {
     pub timeline: Timeline,
 }
 
-/// Cases with the same status for the same reason.
+/// Cases with the same status and answer, for the same reason.
 #[derive(Serialize, Deserialize)]
 pub struct Cause {
     pub status: Status,
     pub text: String,
+    /// That of its first case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blame: Option<Blame>,
     /// How many on each target.
     pub counts: BTreeMap<String, u64>,
     pub examples: Vec<CaseReport>,
@@ -60,10 +63,13 @@ impl Overview {
 fn causes<I: Iterator<Item = CaseReport>>(cases: impl Fn() -> I) -> Vec<Cause> {
     // Every case may have a cause of its own, so the first pass keeps only a hash of each.
     let hasher = RandomState::new();
-    let key = |status: Status, text: &str| (status, hasher.hash_one(without_values(text)));
+    let key = |case: &CaseReport, status: Status, text: &str| {
+        (status, hasher.hash_one((answer_of(case), without_values(text))))
+    };
     let mut groups = BTreeMap::new();
-    for (position, (status, text)) in cases().filter_map(|case| cause_of(&case)).enumerate() {
-        let (count, _first) = groups.entry(key(status, &text)).or_insert((0u64, position));
+    for (position, case) in cases().enumerate() {
+        let Some((status, text)) = cause_of(&case) else { continue };
+        let (count, _first) = groups.entry(key(&case, status, &text)).or_insert((0u64, position));
         *count += 1;
     }
     let mut ranked = Vec::from_iter(groups);
@@ -74,9 +80,14 @@ fn causes<I: Iterator<Item = CaseReport>>(cases: impl Fn() -> I) -> Vec<Cause> {
     let mut causes = BTreeMap::new();
     for case in cases() {
         let Some((status, text)) = cause_of(&case) else { continue };
-        let Some(&rank) = ranks.get(&key(status, &text)) else { continue };
-        let empty = Cause { status, text, counts: BTreeMap::new(), examples: Vec::new() };
-        let cause = causes.entry(rank).or_insert(empty);
+        let Some(&rank) = ranks.get(&key(&case, status, &text)) else { continue };
+        let cause = causes.entry(rank).or_insert_with(|| Cause {
+            status,
+            text,
+            blame: case.blame.clone(),
+            counts: BTreeMap::new(),
+            examples: Vec::new(),
+        });
         let count = cause.counts.entry(case.target.clone()).or_default();
         *count += 1;
         if *count <= MANY_CASES {

@@ -82,11 +82,20 @@ pub struct Retry {
     pub max_flaky: Option<u32>,
     /// The moved GPU faults that a pool may show before it is called sick.
     pub fault_budget: u32,
+    /// The job states no `fault_budget`, so it grows with the cases that the pool has passed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fault_budget_grows: bool,
 }
 
 impl Default for Retry {
     fn default() -> Self {
-        Retry { attempts: 3, confirm: 10, max_flaky: None, fault_budget: 20 }
+        Retry {
+            attempts: 3,
+            confirm: 10,
+            max_flaky: None,
+            fault_budget: 20,
+            fault_budget_grows: true,
+        }
     }
 }
 
@@ -114,6 +123,7 @@ impl TryFrom<RetrySettings> for Retry {
             confirm: settings.confirm.unwrap_or(default.confirm),
             max_flaky: settings.max_flaky,
             fault_budget: settings.fault_budget.unwrap_or(default.fault_budget),
+            fault_budget_grows: settings.fault_budget.is_none(),
         };
         if retry.attempts.max(retry.confirm) > MAX_REPEATS {
             return Err(format!("attempts and confirm may be at most {MAX_REPEATS}"));

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::fault::Fault;
-use crate::report::{AttemptReport, CaseReport, Status};
+use crate::report::{Answer, AttemptReport, CaseReport, Status};
 use crate::result::Finding;
 
-/// Cases with the same status for the same reason.
+/// Cases with the same status and answer, for the same reason.
 pub struct Group<'a> {
     pub status: Status,
     pub cause: String,
@@ -20,7 +20,7 @@ pub fn groups(cases: &[CaseReport]) -> Vec<Group<'_>> {
     let mut groups = BTreeMap::new();
     for case in cases {
         let Some((status, cause)) = cause_of(case) else { continue };
-        let key = (status, without_values(&cause));
+        let key = (status, answer_of(case), without_values(&cause));
         groups.entry(key).or_insert(Group { status, cause, cases: Vec::new() }).cases.push(case);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
@@ -34,6 +34,10 @@ pub fn without_values(reason: &str) -> String {
     words.filter(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect()
 }
 
+pub fn answer_of(case: &CaseReport) -> Option<Answer> {
+    case.blame.as_ref().map(|blame| blame.answer)
+}
+
 /// `None` unless the case is flaky, failed or not run.
 pub fn cause_of(case: &CaseReport) -> Option<(Status, String)> {
     let status = case.status.filter(|&status| status >= Status::Flaky)?;
@@ -42,12 +46,15 @@ pub fn cause_of(case: &CaseReport) -> Option<(Status, String)> {
 
 fn cause(case: &CaseReport, status: Status) -> String {
     let attempt = telling_attempt(case).filter(|_| status != Status::NotRun);
-    match attempt.and_then(|attempt| attempt.fault) {
-        Some(Fault::Crash | Fault::Benign) | None => {
-            let reason = attempt.and_then(|attempt| attempt.reason.as_ref());
-            reason.or(case.reason.as_ref()).cloned().unwrap_or_default()
-        }
-        Some(fault) => fault.to_string(),
+    let own = attempt.and_then(|it| cause_of_failure(it.fault, it.reason.as_deref()));
+    own.or_else(|| case.reason.clone()).unwrap_or_default()
+}
+
+/// The fault's label where that says more than the failure's own words.
+pub fn cause_of_failure(fault: Option<Fault>, reason: Option<&str>) -> Option<String> {
+    match fault {
+        Some(Fault::Crash | Fault::Benign) | None => reason.map(String::from),
+        Some(fault) => Some(fault.to_string()),
     }
 }
 

@@ -45,6 +45,11 @@ pub trait Kind: Send + Sync {
         false
     }
 
+    /// Whether one process runs many cases, so that one case can spoil those after it.
+    fn shares_process(&self) -> bool {
+        false
+    }
+
     /// The program or directory that is asked for the listing, if one is.
     fn lister(&self) -> Option<&Path> {
         None

@@ -1,13 +1,14 @@
 //! The agent protocol: one long poll for orders, and numbered reports on each lease.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::EvidenceRef;
 use crate::ability::Ability;
 use crate::blob::{Digest, Tree};
-use crate::device::{DeviceInfo, Os};
+use crate::device::{DeviceInfo, Os, Versions};
 use crate::fault::Fault;
 use crate::id::{AgentName, LeaseId};
 use crate::result::{CaseIndex, Details, Outcome};
@@ -17,6 +18,11 @@ use crate::signing::{PublicKey, Signature};
 pub const PROTOCOL: u32 = 1;
 /// The most that a JSON request may hold.
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
+
+/// A case with a history is far overdue, and is stopped early, after this long.
+pub fn early_stop_after(usual: Duration) -> Duration {
+    Duration::from_secs(10).saturating_add(usual.saturating_mul(10))
+}
 
 /// All of an agent's state. It is the registration, the heartbeat and the request for work.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,6 +59,10 @@ pub struct DeviceStatus {
     /// A hang would end someone's desktop session, so it gets no drill and no case known to hang.
     #[serde(default)]
     pub drives_display: bool,
+    /// With the host's own runtime.
+    #[serde(default, skip_serializing_if = "Versions::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+    pub versions: Versions,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -206,6 +216,9 @@ pub struct Notes {
     pub stopped_early: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<EvidenceRef>,
+    /// The first result of a process, in a shard where a case has failed in an earlier one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub new_process: bool,
 }
 
 impl From<Details> for Notes {
@@ -228,11 +241,23 @@ pub struct Close {
     pub log: Option<Digest>,
     /// An archive of the suite's `outputs`.
     pub outputs: Option<Digest>,
+    /// With the runtime that the shard used.
+    #[serde(default, skip_serializing_if = "Versions::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+    pub versions: Versions,
 }
 
 impl From<End> for Close {
     fn from(end: End) -> Self {
-        Close { end, startup_seconds: None, broke: None, runtime: None, log: None, outputs: None }
+        Close {
+            end,
+            startup_seconds: None,
+            broke: None,
+            runtime: None,
+            log: None,
+            outputs: None,
+            versions: Versions::new(),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Choice;
 use crate::blob::{Digest, Tree};
-use crate::device::Os;
+use crate::device::{Os, Versions};
 use crate::id::{AgentName, DeviceName, OwnerName, RunId};
 use crate::report::{Counts, RunState, Verdict};
 use crate::signing::Signature;
@@ -93,6 +93,9 @@ pub struct ShardSummary {
     pub ended: Option<f64>,
     pub log: Option<Digest>,
     pub outputs: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Versions::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+    pub versions: Versions,
 }
 
 /// The cases that `GET /v1/runs/ID/cases` should give, as one JSON object a line.
@@ -117,6 +120,9 @@ pub struct DeviceSummary {
     pub volunteer: Option<String>,
     pub state: DeviceState,
     pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Versions::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+    pub versions: Versions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use crate::blob::Digest;
 use crate::device::Os;
 use crate::id::RunId;
 use crate::job::GateRules;
-use crate::report::{Counts, Status, Verdict};
+use crate::report::{Blame, Counts, Status, Verdict};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -18,6 +18,8 @@ pub struct GateRequest {
     pub baseline: Option<RunId>,
     /// In place of the `gate:` block that the run was submitted with.
     pub rules: Option<GateRules>,
+    /// Without this, `machine_failure` is given as `unmeasured`, which the first release can read.
+    pub reads_machine_failure: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,6 +40,42 @@ pub struct GateReport {
     /// The runs that time suspected slowdowns again: the baseline's build, then this one.
     pub measurements: Vec<RunId>,
     pub support: Vec<SupportRow>,
+    /// The new failures by cause, the largest first; at most a hundred.
+    #[serde(default)]
+    pub causes: Vec<FailureCause>,
+    /// The runs that try new failures again: with the baseline's build, then with this one.
+    #[serde(default)]
+    pub controls: Vec<RunId>,
+    /// One of `controls` is open. Until it ends, the failures that it tries count against the build.
+    #[serde(default)]
+    pub awaits_control: bool,
+}
+
+impl GateReport {
+    pub fn experiments(&self) -> impl Iterator<Item = &RunId> {
+        self.measurements.iter().chain(&self.controls)
+    }
+
+    /// Puts the nearest old value, with the same verdict, in place of each newer one.
+    pub fn for_first_release(mut self) -> GateReport {
+        if let Some(Changed { count, cases }) = self.changes.remove(&Change::MachineFailure) {
+            let nearest = self.changes.entry(Change::Unmeasured).or_default();
+            nearest.count += count;
+            nearest.cases.extend(cases);
+        }
+        self
+    }
+}
+
+/// Cases of one suite that newly failed in the same way.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct FailureCause {
+    #[serde(flatten)]
+    pub place: Place,
+    pub cause: String,
+    pub cases: u64,
+    pub blame: Blame,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,6 +96,7 @@ pub enum Change {
     NewFailure,
     ExpiredIssue,
     Slower,
+    MachineFailure,
     Vanished,
     NewlySkipped,
     Unmeasured,
@@ -75,7 +114,10 @@ impl Change {
     pub fn verdict(self) -> Verdict {
         match self {
             Change::NewFailure | Change::ExpiredIssue | Change::Slower => Verdict::Failed,
-            Change::Vanished | Change::NewlySkipped | Change::Unmeasured => Verdict::Inconclusive,
+            Change::MachineFailure
+            | Change::Vanished
+            | Change::NewlySkipped
+            | Change::Unmeasured => Verdict::Inconclusive,
             _ => Verdict::Passed,
         }
     }
@@ -86,6 +128,7 @@ impl Change {
             Change::NewFailure => "newly failed",
             Change::ExpiredIssue => "failed under a known issue that has expired",
             Change::Slower => "became slower",
+            Change::MachineFailure => "failed on a machine where the last good build now fails too",
             Change::Vanished => "vanished",
             Change::NewlySkipped => "became skipped",
             Change::Unmeasured => "looked slower, which has not been confirmed or cleared",

@@ -150,6 +150,31 @@ impl<'a> Farm<'a> {
         names.iter().for_each(|name| self.agent(name, &self.lab.host(name, &[gpu])));
     }
 
+    /// Machines of one owner, with one made-up GPU each, whose probes fail while `desktops.sick`
+    /// exists. They take work that is signed with `key`.
+    pub fn volunteers(&mut self, gpu: Gpu, machines: usize) {
+        self.lab.gfxfarm("key create key").expect(0);
+        for machine in 0..machines {
+            let (name, sick) = (format!("desktop{machine}"), self.lab.path("desktops.sick"));
+            let hardware = self.lab.hardware(&name, &[gpu]);
+            let flags = format!("--unconfined {hardware} --probe 'test ! -e {}'", sick.display());
+            let in_its_home = |arguments: &str| {
+                let mut command = self.lab.command(arguments);
+                command.env("HOME", self.lab.path(&name));
+                Process::start(command)
+            };
+            let invitation = self.gfxfarm("invite owner --publisher key.pub").expect(0).stdout;
+            in_its_home(&format!("join {} --yes -- {flags}", invitation.trim())).wait().expect(0);
+            let agent = in_its_home(&format!("agent {flags}"));
+            self.agents.insert(name, agent);
+        }
+        eventually("the volunteers have joined", || {
+            let is_ready =
+                |it: &DeviceSummary| it.volunteer.is_some() && it.state == DeviceState::Idle;
+            self.devices().into_iter().filter(is_ready).count() == machines
+        });
+    }
+
     pub fn stop_agent(&mut self, name: &str, signal: Signal) -> Ended {
         self.agents.remove(name).unwrap().end_with(signal)
     }

@@ -30,6 +30,10 @@ impl Lab {
         format!("{} --probe 'test ! -e {}'", self.hardware(name, gpus), sick.display())
     }
 
+    pub fn set_driver(&self, host: &str, version: &str) {
+        self.write(&format!("{host}.sys/module/amdgpu/version"), format!("{version}\n"));
+    }
+
     /// The flags of a host with these GPUs, at PCI buses 3, 4 and so on.
     pub fn hardware(&self, name: &str, gpus: &[Gpu]) -> String {
         let nodes = format!("{name}.sys/class/kfd/kfd/topology/nodes");

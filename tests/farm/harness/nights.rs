@@ -27,6 +27,16 @@ impl Lab {
         self.write(&format!("{night}/net.txt"), String::from_iter(batches.iter().map(line)));
     }
 
+    /// Writes `job.yaml`, which runs `tests/programs/bad_night.cpp` from the build `build`.
+    pub fn bad_night(&self, night: &str, cases: u32) {
+        self.googletest("bad_night");
+        self.shell("mkdir build && mv bad_night build").expect(0);
+        let env = format!("{{NIGHT: {night}, CASES: {cases}, LAB: {:?}}}", self.root());
+        let suite =
+            format!("{{name: s, kind: gtest, program: '${{build}}/bad_night', env: {env}}}");
+        self.write("job.yaml", format!("name: test\ntargets: [gfx1100]\nsuites: [{suite}]"));
+    }
+
     pub fn noisy_miopen_build(&self, night: &str, batches: &[u32]) {
         self.miopen_build(night, batches, NOISE);
     }

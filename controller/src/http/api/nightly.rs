@@ -10,6 +10,7 @@ use gfxfarm_jobs::wire::{
 
 use crate::error::Result;
 use crate::http::state::Shared;
+use crate::services::{Keep, Services};
 use crate::system::now;
 
 /// Lists each channel's newest build.
@@ -106,7 +107,7 @@ pub async fn gate(
     Path(run): Path<RunId>,
     Json(request): Json<GateRequest>,
 ) -> Result<Json<GateReport>> {
-    services.gates.decide(&run, request, false).await.map(Json)
+    decide(&services, &run, request, Keep::AtOnce).await
 }
 
 /// Gates a run and records nothing.
@@ -119,7 +120,18 @@ pub async fn rehearse_gate(
     Path(run): Path<RunId>,
     Json(request): Json<GateRequest>,
 ) -> Result<Json<GateReport>> {
-    services.gates.decide(&run, request, true).await.map(Json)
+    decide(&services, &run, request, Keep::Nothing).await
+}
+
+async fn decide(
+    services: &Services,
+    run: &RunId,
+    request: GateRequest,
+    keep: Keep,
+) -> Result<Json<GateReport>> {
+    let is_current = request.reads_machine_failure;
+    let report = services.gates.decide(run, request, keep).await?;
+    Ok(Json(if is_current { report } else { report.for_first_release() }))
 }
 
 /// Gives a run's support matrix.

@@ -113,7 +113,8 @@ impl RunPage {
 
     /// Stays the same from one refresh to the next, as the order of causes does not.
     fn anchor(cause: &Cause) -> String {
-        let text = without_values(&cause.text);
+        let mut text = without_values(&cause.text);
+        text.extend(cause.blame.iter().map(|blame| blame.answer.to_string()));
         format!("{}-{}", cause.status, &Digest::of(text.as_bytes()).hex()[..8])
     }
 

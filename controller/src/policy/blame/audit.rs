@@ -1,10 +1,10 @@
 //! Checks volunteers' results by repeating some of them on machines that are not theirs.
 
-use gfxfarm_jobs::id::AgentName;
+use gfxfarm_jobs::id::{AgentName, DeviceName};
 use gfxfarm_jobs::report::Status;
 use gfxfarm_jobs::result::CaseIndex;
 
-use super::evidence::{Evidence, OutcomeClass};
+use super::evidence::{Evidence, OutcomeClass, Weight, sole_volunteer};
 use super::state::{CaseState, FIRST_RUN, Rerun, rerun};
 
 /// The share is a half after this many agreements.
@@ -29,61 +29,58 @@ pub fn is_drawn(seed: u64, case: CaseIndex, share: f64) -> bool {
 
 /// Keeps a case open until an independent machine has repeated what a volunteer reported.
 pub fn review(attempts: &[Evidence], state: CaseState, is_waived: bool) -> CaseState {
-    if let Some(Dispute { claim, failures }) = dispute(attempts) {
-        return match failures.len() < FAILURES_TO_REFUTE && !is_waived {
-            true => CaseState::open(Rerun {
-                auditing: claim.volunteer.map(String::from),
-                ..rerun(attempts, Some(claim.pool))
-            }),
-            false => {
-                let reason = format!(
-                    "{} (passed only on {}, a volunteer's)",
-                    failures[0].reason, claim.device
-                );
-                CaseState::Settled(Status::Failed, Some(reason))
-            }
-        };
-    }
-    match (unanswered(attempts).filter(|_| !is_waived), &state) {
-        (Some(owner), CaseState::Settled(Status::Passed | Status::Skipped | Status::Flaky, _)) => {
-            let earlier = rerun(attempts, None);
-            CaseState::open(Rerun {
-                auditing: Some(owner.to_owned()),
-                attempt: FIRST_RUN.attempt,
-                ..earlier
-            })
+    let Some(status) = state.status().filter(|_| !is_waived) else { return state };
+    let (claim, pool, attempt) = match dispute(attempts) {
+        Some((claim, failures)) if failures.len() < FAILURES_TO_REFUTE => {
+            (claim.volunteer, Some(claim.pool), None)
         }
-        _ => state,
-    }
+        None if status < Status::NotRun => (unanswered(attempts), None, Some(FIRST_RUN.attempt)),
+        _ => return state,
+    };
+    let Some(owner) = claim else { return state };
+    let next = rerun(attempts, pool);
+    let attempt = attempt.unwrap_or(next.attempt);
+    CaseState::open(Rerun { auditing: Some(owner.to_owned()), attempt, ..next })
 }
 
-/// A volunteer's pass of a case that every independent attempt in the pool has failed.
-struct Dispute<'a, 'b> {
-    claim: &'b Evidence<'a>,
-    failures: Vec<&'b Evidence<'a>>,
+/// A volunteer's pass of a case that the lab has only ever failed, and those failures.
+fn dispute<'a, 'b>(
+    attempts: &'b [Evidence<'a>],
+) -> Option<(&'b Evidence<'a>, Vec<&'b Evidence<'a>>)> {
+    let claim = claim(attempts)?;
+    let in_lab = |it: &&Evidence| it.counts() && it.pool == claim.pool && it.volunteer.is_none();
+    let failures = Vec::from_iter(attempts.iter().filter(in_lab));
+    // GPU faults come and go with the machine, so they show nothing against another.
+    let tells = |it: &&Evidence| {
+        matches!(it.class, OutcomeClass::Wrong | OutcomeClass::Crash) && !it.is_victim()
+    };
+    (!failures.is_empty() && failures.iter().all(tells)).then_some((claim, failures))
 }
 
-fn dispute<'a, 'b>(attempts: &'b [Evidence<'a>]) -> Option<Dispute<'a, 'b>> {
-    attempts.iter().filter(|attempt| attempt.volunteer.is_some() && attempt.is_pass()).find_map(
-        |claim| {
-            let is_independent = |it: &&Evidence| {
-                it.counts() && it.pool == claim.pool && it.volunteer != claim.volunteer
-            };
-            let failures = Vec::from_iter(attempts.iter().filter(is_independent));
-            // GPU faults come and go with the machine, so they show nothing against another.
-            let is_disputed = !failures.is_empty()
-                && failures
-                    .iter()
-                    .all(|it| matches!(it.class, OutcomeClass::Wrong | OutcomeClass::Crash));
-            is_disputed.then_some(Dispute { claim, failures })
-        },
-    )
+/// The volunteer's agent that passed a case which the lab has failed.
+pub fn contradicted<'a>(attempts: &[Evidence<'a>], state: &CaseState) -> Option<&'a AgentName> {
+    let claim = claim(attempts).filter(|_| state.status() == Some(Status::Failed))?;
+    Some(&claim.device.agent)
+}
+
+fn claim<'a, 'b>(attempts: &'b [Evidence<'a>]) -> Option<&'b Evidence<'a>> {
+    attempts.iter().find(|it| it.class == OutcomeClass::Pass && it.weight == Weight::Overruled)
 }
 
 /// The owner whose result was drawn for an audit that has not happened.
-pub fn unanswered<'a>(attempts: &[Evidence<'a>]) -> Option<&'a str> {
-    let owner = attempts.iter().find(|attempt| attempt.audited && attempt.counts())?.volunteer;
-    owner.filter(|_| attempts.iter().all(|attempt| attempt.volunteer == owner || !attempt.counts()))
+fn unanswered<'a>(attempts: &[Evidence<'a>]) -> Option<&'a str> {
+    let is_drawn = attempts.iter().any(|attempt| attempt.audited && attempt.counts());
+    sole_volunteer(attempts.iter().filter(|attempt| attempt.counts())).filter(|_| is_drawn)
+}
+
+/// The one volunteer on whom a status rests, although it was to be checked.
+pub fn unconfirmed<'a>(attempts: &[Evidence<'a>], status: Status) -> Option<&'a str> {
+    let failures = || attempts.iter().filter(|attempt| attempt.is_unexcused_failure());
+    match status {
+        Status::Failed => sole_volunteer(failures()),
+        Status::Flaky => sole_volunteer(attempts.iter().filter(|attempt| attempt.is_pass())),
+        _ => unanswered(attempts),
+    }
 }
 
 /// What an audit of one case has shown about the volunteer's agent that ran it first.
@@ -93,9 +90,14 @@ pub enum Finding<'a> {
     Refuted(&'a AgentName),
 }
 
-pub fn finding<'a>(attempts: &[Evidence<'a>]) -> Option<Finding<'a>> {
-    if let Some(Dispute { claim, failures }) = dispute(attempts) {
-        let is_proven = failures.len() >= FAILURES_TO_REFUTE && failures.iter().any(|it| it.steady);
+/// `works` tells whether a device has passed anything.
+pub fn finding<'a>(
+    attempts: &[Evidence<'a>],
+    works: impl Fn(&DeviceName) -> bool,
+) -> Option<Finding<'a>> {
+    if let Some((claim, failures)) = dispute(attempts) {
+        let is_proven =
+            failures.len() >= FAILURES_TO_REFUTE && failures.iter().any(|it| works(it.device));
         return is_proven.then_some(Finding::Refuted(&claim.device.agent));
     }
     let [claim, check] = attempts else { return None };

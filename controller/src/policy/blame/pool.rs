@@ -6,6 +6,8 @@ use gfxfarm_jobs::job::Retry;
 const FAULTS_FOR_A_RATE: u32 = 3;
 /// The most often that a run may blame a case for faults that its pool deals out at random.
 const FALSE_BLAME: f64 = 0.01;
+/// Where a job states no budget, a pool is sick above one moved fault in this many cases.
+const PASSES_PER_FAULT: u64 = 500;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PoolHealth {
@@ -15,14 +17,22 @@ pub struct PoolHealth {
 }
 
 impl PoolHealth {
-    pub fn is_sick(self, retry: Retry) -> bool {
-        self.moved > retry.fault_budget
+    pub fn budget(self, retry: Retry) -> u64 {
+        let grown = if retry.fault_budget_grows { self.passes / PASSES_PER_FAULT } else { 0 };
+        grown.max(retry.fault_budget.into())
     }
 
-    /// Whether some case in the pool would be expected to fault this often by bad luck alone.
-    pub fn explains(self, faults: usize) -> bool {
+    pub fn is_sick(self, retry: Retry) -> bool {
+        u64::from(self.moved) > self.budget(retry)
+    }
+
+    /// The most faults in a row that some case of the pool could owe to bad luck alone.
+    pub fn explained_faults(self) -> usize {
+        if self.moved < FAULTS_FOR_A_RATE {
+            return 0;
+        }
         let executions = self.passes as f64 + f64::from(self.moved);
         let rate = f64::from(self.moved) / executions;
-        self.moved >= FAULTS_FOR_A_RATE && executions * rate.powf(faults as f64) > FALSE_BLAME
+        ((executions / FALSE_BLAME).ln() / rate.recip().ln()) as usize
     }
 }

@@ -3,14 +3,13 @@
 use gfxfarm_jobs::id::LeaseId;
 use gfxfarm_jobs::wire::{Lease, Work};
 
-use crate::policy::journal::{Grant, Purpose};
-use crate::policy::model::SuiteCheck;
+use crate::policy::journal::Grant;
 use crate::policy::run::{Run, Timings};
 
 pub fn lease_of(run: &Run, grant: &Grant) -> Lease {
     let (plan, task) = (run.plan(), run.task(grant.task));
     let work = match task.listing() {
-        Some(listed) if grant.purpose != Purpose::Suite(SuiteCheck::Listing) => Work::Run {
+        Some(listed) if !grant.purpose.is_listing() => Work::Run {
             listing: listed.digest,
             cases: grant.cases.clone(),
             usual_ms: usual_ms(task.timings(), grant),
@@ -36,7 +35,9 @@ pub fn lease_of(run: &Run, grant: &Grant) -> Lease {
 
 /// A retry gets none, and so the full deadline, since an early stop alone must never fail a case.
 fn usual_ms(timings: &Timings, grant: &Grant) -> Vec<u32> {
-    let Some(forecast) = timings.forecast().filter(|_| grant.attempt == 1) else {
+    let Some(forecast) =
+        timings.forecast().filter(|_| grant.attempt == 1 && timings.may_stop_early())
+    else {
         return Vec::new();
     };
     let pace = timings.pace(&grant.device).max(1.0);

@@ -8,52 +8,94 @@ use roaring::RoaringBitmap;
 
 use super::placement::Placement;
 use super::sizing::Sizer;
-use crate::policy::blame::{FIRST_RUN, Rerun, audit};
+use crate::policy::blame::{Batch, FIRST_RUN, Rerun, audit};
 use crate::policy::journal::{Grant, Purpose};
-use crate::policy::model::{Profile, SLOW_PACE, ShardNumber, SuiteCheck};
-use crate::policy::run::{Demand, Run};
+use crate::policy::model::{Profile, SLOW_PACE, ShardNumber};
+use crate::policy::run::{Demand, Task};
+
+const CASES_PER_KNOWN_PASS: usize = 32;
 
 /// For a device that the task's plan admits.
 pub fn offer(place: Placement, device: &DeviceName, profile: &Profile) -> Option<Grant> {
-    let task = place.run.task(place.task);
+    let (task, plan) = (place.run.task(place.task), &place.run.plan().tasks[place.task]);
+    let grant = |purpose: Purpose, rerun: &Rerun, cases: &RoaringBitmap| Grant {
+        shard: place.run.shards().len() as ShardNumber,
+        task: place.task,
+        device: device.clone(),
+        profile: profile.clone(),
+        attempt: rerun.attempt,
+        cases: cases.iter().collect(),
+        purpose,
+        audit_share: if purpose.is_experiment() {
+            0.0
+        } else {
+            audit_share(place, device, profile)
+        },
+        repeats: repeats(place, rerun, profile),
+    };
+    if plan.is_listed_by_program
+        && plan.fixed.is_none()
+        && task.listing().is_some()
+        && task.listers().is_due(&device.agent, task.are_starts_cheap())
+        && !place.run.devices().is_closed(profile)
+    {
+        return Some(grant(Purpose::Relist, &FIRST_RUN, &RoaringBitmap::new()));
+    }
     let mut demands = task.demands();
-    demands.sort_by_key(|demand| place.would_prove_nothing(demand.rerun, device));
-    if task.timings().is_start_costly() {
+    if !task.are_starts_cheap() {
         gather_retries(place, &mut demands);
     }
-    let repeats = |rerun: &Rerun| repeats(place, rerun, profile);
     let mut suitable = demands.iter().filter(|demand| place.suits(demand.rerun, device, profile));
     loop {
-        let Demand { rerun, purpose, cases } = suitable.next()?;
-        let is_alike = |other: &&Demand| {
-            let alike = (other.purpose, other.rerun.attempt, other.rerun.replay);
-            alike == (*purpose, rerun.attempt, rerun.replay)
-                && repeats(other.rerun) == repeats(rerun)
-                && *other.rerun != FIRST_RUN
+        let demand @ Demand { rerun, purpose, cases } = suitable.next()?;
+        let cases = match purpose {
+            Purpose::Suite(_) | Purpose::Repeat(_) => cases.clone().into_owned(),
+            _ if rerun.batch == Batch::Alone => cases.iter().take(1).collect(),
+            _ => batch(place, demand, suitable.clone(), device, profile),
         };
-        let batch = suitable
-            .clone()
-            .filter(is_alike)
-            .fold(cases.clone(), |batch, other| Cow::Owned(&*batch | &*other.cases));
-        let cases = match (purpose, rerun.replay) {
-            (Purpose::Suite(_), _) => batch.into_owned(),
-            (_, Some(shard)) => cases_to_replay(place.run, shard, &batch),
-            (_, None) => sizer(place, rerun, device).pick(&batch, **rerun == FIRST_RUN),
-        };
-        if !cases.is_empty() || *purpose == Purpose::Suite(SuiteCheck::Listing) {
-            return Some(Grant {
-                shard: place.run.shards().len() as ShardNumber,
-                task: place.task,
-                device: device.clone(),
-                profile: profile.clone(),
-                attempt: rerun.attempt,
-                cases: cases.iter().collect(),
-                purpose: *purpose,
-                audit_share: audit_share(place, device, profile),
-                repeats: repeats(rerun),
-            });
+        if !cases.is_empty() || purpose.is_listing() {
+            return Some(grant(*purpose, rerun, &cases));
         }
     }
+}
+
+/// A shard's worth of this demand, and of those others that may share a process with it.
+fn batch<'a>(
+    place: Placement,
+    first: &'a Demand,
+    others: impl Iterator<Item = &'a Demand<'a>>,
+    device: &DeviceName,
+    profile: &Profile,
+) -> RoaringBitmap {
+    let task = place.run.task(place.task);
+    let kind = |Demand { rerun, purpose, .. }: &Demand| {
+        let is_apart = task.are_starts_cheap() || rerun.batch == Batch::Alone;
+        (*purpose, rerun.attempt, is_apart.then_some(rerun.batch), repeats(place, rerun, profile))
+    };
+    let alike = others.filter(|other| kind(other) == kind(first) && *other.rerun != FIRST_RUN);
+    let alike = Vec::from_iter(alike);
+    let queue = alike
+        .iter()
+        .fold(Cow::Borrowed(&*first.cases), |all, other| Cow::Owned(&*all | &*other.cases));
+    let mut cases = sizer(place, first.rerun, device).pick(&queue, *first.rerun == FIRST_RUN);
+    if alike.iter().chain([&first]).any(|demand| demand.rerun.batch == Batch::Victims) {
+        cases |= known_passes(task, &cases);
+    }
+    cases
+}
+
+/// Cases that have passed, spread among these. Where one passes again, the process was sound, and
+/// the failures before it are their cases' own.
+fn known_passes(task: &Task, cases: &RoaringBitmap) -> RoaringBitmap {
+    let mut found = RoaringBitmap::new();
+    let marks = cases.iter().skip(CASES_PER_KNOWN_PASS).step_by(CASES_PER_KNOWN_PASS);
+    for case in marks.chain(cases.max().filter(|_| cases.len() > 1)) {
+        if found.max() < Some(case) {
+            let Some(next) = task.cases().passed_from(case).next() else { break };
+            found.insert(next);
+        }
+    }
+    found
 }
 
 /// Puts earlier attempts first, and holds back those that a running shard may still add to, so
@@ -70,8 +112,11 @@ fn gather_retries(place: Placement, demands: &mut Vec<Demand>) {
 fn repeats(place: Placement, rerun: &Rerun, profile: &Profile) -> u32 {
     let is_possible = place.run.plan().tasks[place.task].can_repeat
         && profile.abilities.contains(&Ability::Repeats);
-    let is_costly = place.run.task(place.task).timings().is_start_costly();
-    if is_possible && is_costly { rerun.passes_wanted.max(1) } else { 1 }
+    if is_possible && !place.run.task(place.task).are_starts_cheap() {
+        rerun.passes_wanted.max(1)
+    } else {
+        1
+    }
 }
 
 fn sizer<'a>(place: Placement<'a>, rerun: &Rerun, device: &DeviceName) -> Sizer<'a> {
@@ -93,10 +138,4 @@ fn sizer<'a>(place: Placement<'a>, rerun: &Rerun, device: &DeviceName) -> Sizer<
 fn audit_share(place: Placement, device: &DeviceName, profile: &Profile) -> f64 {
     let host = place.fleet.host(&device.agent).filter(|_| profile.volunteer.is_some());
     host.map_or(0.0, |host| audit::share(host.agreements()))
-}
-
-/// What ran in the shard, as far as the last of the suspects.
-fn cases_to_replay(run: &Run, shard: ShardNumber, suspects: &RoaringBitmap) -> RoaringBitmap {
-    let cases = run.shard(shard).into_iter().flat_map(|shard| shard.grant().cases.iter());
-    cases.take_while(|&case| Some(case) <= suspects.max()).collect()
 }

@@ -22,11 +22,13 @@ pub struct Placement<'a> {
 /// other that could take it has less against it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Drawbacks {
-    was_outlier: bool,
+    is_proven_bad: bool,
     host_could_not_start: bool,
+    lists_other_cases: bool,
+    /// Only the lab can show that another device is bad.
+    would_experiment_as_volunteer: bool,
     failed_on_host: bool,
     failed_on_device: bool,
-    would_prove_nothing: bool,
     /// Two hosts that pass nothing must not fail a case between them.
     has_only_failed: bool,
     /// No audit would find the cases that a listing leaves out.
@@ -50,6 +52,7 @@ impl Placement<'_> {
         self.run.plan().admits(self.task, profile)
             && rerun.pool.as_ref().is_none_or(|pool| *pool == profile.pool)
             && profile.pool.memory_gib > rerun.above_gib
+            && !(rerun.lab_only && profile.volunteer.is_some())
             && (rerun.auditing.is_none() || rerun.auditing != profile.volunteer)
             && !(rerun.has_hung && profile.drives_display)
     }
@@ -61,7 +64,7 @@ impl Placement<'_> {
 
     pub fn groups(&self, rerun: &Rerun) -> impl Iterator<Item = &BTreeSet<DeviceName>> {
         let is_open = |profile: &Profile| {
-            self.allows_kind(rerun, profile) && !self.run.devices().is_closed(&profile.pool)
+            self.allows_kind(rerun, profile) && !self.run.devices().is_closed(profile)
         };
         self.fleet.usable().filter(move |(profile, _)| is_open(profile)).map(|(_, devices)| devices)
     }
@@ -69,32 +72,27 @@ impl Placement<'_> {
     pub fn suits(&self, rerun: &Rerun, device: &DeviceName, profile: &Profile) -> bool {
         let own = self.drawbacks(rerun, device);
         self.allows(rerun, device, profile)
-            && !self.run.devices().is_closed(&profile.pool)
+            && !self.run.devices().is_closed(profile)
             && (own == Drawbacks::default()
                 || self.candidates(rerun).all(|other| self.drawbacks(rerun, other) >= own))
     }
 
     pub fn drawbacks(&self, rerun: &Rerun, device: &DeviceName) -> Drawbacks {
-        let would_list = self.run.task(self.task).listing().is_none();
-        let lister = would_list.then(|| self.fleet.device(device)).flatten().map(|it| it.profile());
+        let task = self.run.task(self.task);
+        let profile = |matters: bool| Some(matters.then(|| self.fleet.device(device))??.profile());
+        let lister = profile(task.listing().is_none());
+        let experimenter = profile(rerun.is_experiment);
         Drawbacks {
             would_list_as_volunteer: lister.is_some_and(|it| it.volunteer.is_some()),
             would_list_out_of_date: lister.is_some_and(|it| it.abilities.is_empty()),
-            was_outlier: self.run.devices().is_outlier(device),
-            host_could_not_start: self.run.task(self.task).avoids(&device.agent, self.now),
+            would_experiment_as_volunteer: experimenter.is_some_and(|it| it.volunteer.is_some()),
+            is_proven_bad: self.run.devices().is_proven_bad(device),
+            host_could_not_start: task.avoids(&device.agent, self.now),
+            lists_other_cases: task.listers().lists_others(&device.agent),
             failed_on_host: rerun.failed_on.iter().any(|failed| failed.agent == device.agent),
             failed_on_device: rerun.failed_on.contains(device),
-            would_prove_nothing: self.would_prove_nothing(rerun, device),
             has_only_failed: !rerun.failed_on.is_empty()
                 && self.run.devices().has_only_failed(device),
         }
-    }
-
-    /// Once faults move in a pool, another one counts only on a device that has just passed cases.
-    /// A hang gets only two devices, so it cannot wait to see whether any will move.
-    pub fn would_prove_nothing(&self, rerun: &Rerun, device: &DeviceName) -> bool {
-        let devices = self.run.devices();
-        let may_matter = |pool| rerun.has_hung || devices.health(pool).moved > 0;
-        rerun.pool.as_ref().is_some_and(may_matter) && !devices.is_steady(device)
     }
 }

@@ -1,7 +1,7 @@
 //! The tasks that have work to give, and the order in which a device serves their runs.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gfxfarm_jobs::id::RunId;
@@ -47,8 +47,12 @@ impl QueuedRun {
 }
 
 impl Queue {
+    /// Takes every open run.
     pub fn new(runs: Vec<QueuedRun>) -> Queue {
-        Queue(runs.into_iter().filter(|run| !run.tasks.is_empty()).collect())
+        let open = BTreeSet::from_iter(runs.iter().map(|run| run.id.clone()));
+        let is_ready =
+            |run: &QueuedRun| run.plan.after.as_ref().is_none_or(|it| !open.contains(it));
+        Queue(runs.into_iter().filter(|run| !run.tasks.is_empty() && is_ready(run)).collect())
     }
 
     /// The most urgent first, and among equals the one that has waited longest.

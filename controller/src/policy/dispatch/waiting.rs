@@ -8,7 +8,6 @@ use gfxfarm_jobs::text::list;
 use super::placement::Placement;
 use crate::policy::blame::{FIRST_RUN, Rerun};
 use crate::policy::fleet::Device;
-use crate::policy::journal::Purpose;
 use crate::policy::run::Demand;
 
 const DEVICES_NAMED: usize = 3;
@@ -27,8 +26,11 @@ pub fn is_stalled(place: Placement) -> bool {
 /// there to mend one.
 pub fn is_hopeless(place: Placement, closed_fleet: bool) -> bool {
     let demands = place.run.task(place.task).demands();
-    // A run does not wait for a device to come online only to audit a volunteer.
-    let are_audits = demands.iter().all(|demand| demand.purpose == Purpose::Audit);
+    // A run waits for no device only to experiment, nor for one to come online only to audit.
+    if demands.iter().all(|demand| demand.rerun.is_experiment) {
+        return true;
+    }
+    let are_audits = demands.iter().all(|demand| demand.rerun.is_optional());
     let build = place.run.plan().target_of(place.task).build.as_ref();
     let may_recover = |(_, device): (_, &Device)| device.may_recover(build);
     only_closed_pool(place, &demands).is_some()
@@ -61,7 +63,7 @@ fn allowed<'a>(
     in_closed_pools: bool,
 ) -> impl Iterator<Item = (&'a DeviceName, &'a Device)> {
     let groups = place.fleet.by_profile().filter(move |(profile, _)| {
-        place.run.devices().is_closed(&profile.pool) == in_closed_pools
+        place.run.devices().is_closed(profile) == in_closed_pools
             && demands.iter().any(|demand| place.allows_kind(demand.rerun, profile))
     });
     let names = groups.flat_map(move |(profile, names)| {
@@ -112,6 +114,9 @@ fn wanted(place: Placement, rerun: &Rerun) -> String {
     }
     if let Some(owner) = &rerun.auditing {
         wanted += &format!(" independent of {owner}");
+    }
+    if rerun.lab_only {
+        wanted += " in the lab";
     }
     if rerun.has_hung || plan.drill {
         wanted += " that drives no display";

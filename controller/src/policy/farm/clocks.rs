@@ -9,7 +9,7 @@ use humantime::format_duration;
 
 use super::open_runs::OpenRuns;
 use super::settings::Settings;
-use crate::policy::dispatch::{Placement, is_hopeless, is_stalled, why_stalled};
+use crate::policy::dispatch::{Placement, is_hopeless, is_stalled, shards_to_release, why_stalled};
 use crate::policy::fleet::Fleet;
 use crate::policy::journal::Event;
 use crate::policy::model::Time;
@@ -48,6 +48,10 @@ impl Clocks {
                 runs.read(&id, |run| self.expired_leases(run, fleet, now)).unwrap_or_default()
             {
                 runs.record(&id, event, now);
+            }
+            for shard in runs.read(&id, |it| shards_to_release(it, fleet, now)).unwrap_or_default()
+            {
+                runs.record(&id, Event::Released { shard }, now);
             }
             if let Some(reason) = runs.read(&id, |run| why_overdue(run, now)).flatten() {
                 runs.cut_short(&id, RunState::Finished, reason, now);
@@ -100,7 +104,7 @@ impl Clocks {
             } else {
                 continue;
             };
-            events.push(match run.task(task).awaits_audits() {
+            events.push(match run.task(task).has_optional_work() {
                 true => Event::AuditsWaived { task },
                 false => Event::Abandoned { task, reason },
             });

@@ -109,11 +109,16 @@ impl Farm {
         self.runs.read_each(|run| reports::leases_need(run, &self.fleet, caller, blob)).any(|it| it)
     }
 
-    /// The history key of a lease that the caller holds or held; `None` if the run is not open.
-    pub fn history_key(&self, caller: &Caller, lease: &LeaseId) -> Result<Option<String>, Refused> {
+    /// For a lease that the caller holds or held: its task's history key, and its listing if it has
+    /// one. `None` if the run is not open.
+    pub fn task_of(
+        &self,
+        caller: &Caller,
+        lease: &LeaseId,
+    ) -> Result<Option<(String, Option<Digest>)>, Refused> {
         let key = self.runs.read(&lease.run, |run| {
-            let shard = reports::held_shard(run, &self.fleet, caller, lease)?;
-            Ok(run.plan().history_key(shard.grant().task))
+            let task = reports::held_shard(run, &self.fleet, caller, lease)?.grant().task;
+            Ok((run.plan().history_key(task), run.task(task).listing().map(|it| it.digest)))
         });
         key.transpose()
     }

@@ -161,7 +161,9 @@ impl OpenRuns {
     pub fn cut_short(&mut self, id: &RunId, state: RunState, reason: String, now: Time) {
         self.revoke(id, now, |_, _| Some(reason.clone()));
         let waiting = self.read(id, |run| {
-            Vec::from_iter((0..run.tasks().len()).filter(|&task| run.task(task).awaits_audits()))
+            Vec::from_iter(
+                (0..run.tasks().len()).filter(|&task| run.task(task).has_optional_work()),
+            )
         });
         for task in waiting.unwrap_or_default() {
             self.record(id, Event::AuditsWaived { task }, now);

@@ -99,7 +99,9 @@ fn decide(fleet: &Fleet, runs: &OpenRuns, name: &DeviceName, now: Time) -> Optio
 /// A lease that its agent has closed is left alone, since only its last report is outstanding.
 fn is_wanted(runs: &OpenRuns, lease: &LeaseId) -> bool {
     let look = |run: &Run| {
-        run.shard(lease.number).is_some_and(|it| it.ended().is_none() || it.close().is_some())
+        run.shard(lease.number).is_some_and(|shard| {
+            (shard.ended().is_none() && !shard.is_superseded()) || shard.close().is_some()
+        })
     };
     runs.read(&lease.run, look) == Some(true)
 }

@@ -8,7 +8,7 @@ use super::health::Health;
 use crate::policy::fleet::Fleet;
 use crate::policy::journal::{End, Event, Grant, Purpose, ShardReport};
 use crate::policy::model::{Caller, Refused, TaskIndex};
-use crate::policy::run::{Run, Shard, audit_findings, find_outlier};
+use crate::policy::run::{Run, Shard, audit_findings, find_bad_device};
 
 /// The shard of a lease that the caller holds or held.
 pub fn held_shard<'a>(
@@ -84,12 +84,11 @@ fn receipt(shard: &Shard, report: &ShardReport) -> Receipt {
 
 fn apply(farm: &mut Health, id: &RunId, grant: &Grant, report: ShardReport) {
     let broke = report.close.as_ref().and_then(|close| close.broke.clone());
-    let is_retry = grant.attempt > 1 && !report.cases.is_empty();
     let audited = if grant.purpose == Purpose::Audit { report.cases.clone() } else { Vec::new() };
 
-    let before = farm.runs.read(id, |run| backlog(run, grant.task));
+    let before = farm.runs.read(id, |run| backlog(run, grant));
     farm.runs.record(id, Event::Reported(Box::new(report)), farm.now);
-    if farm.runs.read(id, |run| backlog(run, grant.task)) != before {
+    if farm.runs.read(id, |run| backlog(run, grant)) != before {
         farm.runs.note_possible_orders();
     }
 
@@ -104,18 +103,16 @@ fn apply(farm: &mut Health, id: &RunId, grant: &Grant, report: ShardReport) {
     if let Some(reason) = broke {
         farm.quarantine(&grant.device, &reason, false);
     }
-    // Only a retry can show that what failed on one device passes on another.
-    if is_retry
-        && let Some((outlier, reason)) =
-            farm.runs.read(id, |run| find_outlier(run, &grant.profile.pool, farm.fleet)).flatten()
-    {
-        farm.quarantine(&outlier, &reason, true);
+    if let Some((bad, proof)) = farm.runs.read(id, |it| find_bad_device(it, grant.task)).flatten() {
+        farm.quarantine(&bad, &proof, true);
     }
     farm.runs.settle(id, farm.now);
 }
 
-/// Differs whenever a report may have freed work for an idle device, here or in a later suite.
-fn backlog(run: &Run, task: TaskIndex) -> (bool, u64) {
-    let task = run.task(task);
-    (task.is_over(), task.demands().iter().map(|demand| demand.cases.len().max(1)).sum())
+/// Differs whenever a report may have freed work for an idle device, here or in a later suite, or
+/// called for its shard to stop.
+fn backlog(run: &Run, grant: &Grant) -> (bool, bool, u64) {
+    let task = run.task(grant.task);
+    let queued = task.demands().iter().map(|demand| demand.cases.len().max(1)).sum();
+    (task.is_over(), run.shard(grant.shard).is_some_and(Shard::is_superseded), queued)
 }

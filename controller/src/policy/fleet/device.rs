@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use gfxfarm_jobs::blob::Tree;
+use gfxfarm_jobs::device::Versions;
 use gfxfarm_jobs::id::{DeviceName, LeaseId};
 use gfxfarm_jobs::wire::{Condition, DeviceState, DeviceSummary};
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,8 @@ pub struct Device {
     struck: Time,
     /// Leases in a row that went to a run for its priority alone.
     overtakes: u32,
+    #[serde(default)]
+    versions: Versions,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +53,7 @@ impl Device {
             strikes: 0,
             struck: now,
             overtakes: 0,
+            versions: Versions::new(),
         }
     }
 
@@ -144,11 +148,19 @@ impl Device {
             volunteer,
             state,
             reason: reason.map(str::to_owned),
+            versions: self.versions.clone(),
         }
     }
 
     pub fn set_profile(&mut self, profile: Profile) {
         self.profile = profile;
+    }
+
+    /// An agent that has just started has read none yet.
+    pub fn note_versions(&mut self, versions: &Versions) {
+        if !versions.is_empty() {
+            self.versions.clone_from(versions);
+        }
     }
 
     pub fn set_condition(&mut self, condition: Option<Condition>, now: Time) {

@@ -110,6 +110,7 @@ impl Host {
                 added
             });
             device.set_profile(profile);
+            device.note_versions(&status.versions);
             device.set_condition(Some(status.condition.clone()), now);
         }
     }

@@ -9,6 +9,7 @@ use gfxfarm_jobs::target::Target;
 use gfxfarm_jobs::text::count;
 use gfxfarm_jobs::wire::{Change, Changed, ChangedCase, GateTarget, IssueReport, Place};
 
+use super::causes::{Cause, CauseKey, Causes};
 use super::inputs::{Gate, requires};
 use super::speed::{SecondTiming, Suspects, describe};
 use crate::policy::model::Time;
@@ -29,6 +30,9 @@ pub struct Tally<'a> {
     notes: Vec<String>,
     /// Cases that were timed on another kind of device than in the baseline.
     incomparable: u64,
+    causes: Causes,
+    /// The causes that a control has laid to a machine.
+    machines: BTreeSet<&'a CauseKey>,
 }
 
 /// A task of the run, of the baseline or of both.
@@ -52,7 +56,7 @@ impl Pairing<'_> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(gate: &'a Gate<'a>) -> Self {
+    pub fn new(gate: &'a Gate<'a>, machines: BTreeSet<&'a CauseKey>) -> Self {
         let now = UNIX_EPOCH + gate.now.since(Time(0));
         let issues = gate.rules.known_issues.iter().map(|issue| {
             let report = IssueReport {
@@ -73,6 +77,8 @@ impl<'a> Tally<'a> {
             unaccepted: BTreeSet::new(),
             notes: Vec::new(),
             incomparable: 0,
+            causes: Causes::default(),
+            machines,
         }
     }
 
@@ -82,6 +88,10 @@ impl<'a> Tally<'a> {
 
     pub fn notes(&self) -> &[String] {
         &self.notes
+    }
+
+    pub fn into_causes(self) -> Vec<Cause> {
+        self.causes.largest_first()
     }
 
     pub fn into_changes(self) -> BTreeMap<Change, Changed> {
@@ -139,7 +149,11 @@ impl<'a> Tally<'a> {
                 for (change, detail) in changes.into_iter().flatten() {
                     let is_accepted = matches!(change, Change::Vanished | Change::NewlySkipped)
                         && accepted.iter().any(|pattern| pattern.matches(name));
-                    let change = if is_accepted { Change::AcceptedMissing } else { change };
+                    let change = match change {
+                        _ if is_accepted => Change::AcceptedMissing,
+                        Change::NewFailure => self.count_under_cause(&pairing, pair),
+                        change => change,
+                    };
                     if change == Change::OldFailure && !pairing.was_required {
                         self.unaccepted.insert(pairing.target);
                     }
@@ -241,6 +255,17 @@ impl<'a> Tally<'a> {
         matching.retain(|&issue| self.issues[issue].0.matches(name));
         matching.iter().for_each(|&issue| self.issues[issue].1.counts.add(Some(status), 1));
         matching.into_iter().map(|issue| &self.issues[issue].1).min_by_key(|issue| issue.expired)
+    }
+
+    /// Takes a new failure, and gives what it comes to.
+    fn count_under_cause(&mut self, pairing: &Pairing, (name, before, after): Pair) -> Change {
+        let note = after.and_then(|score| score.note.as_ref());
+        let Some(((_, task), note)) = pairing.after.zip(note) else { return Change::NewFailure };
+        let Some(failure) = &note.failure else { return Change::NewFailure };
+        let key = CauseKey::of(task, pairing.before.map(|(_, task)| task).zip(before), failure);
+        let is_machines = self.machines.contains(&key);
+        self.causes.add(key, name, failure, &note.failed_on);
+        if is_machines { Change::MachineFailure } else { Change::NewFailure }
     }
 
     fn solver_change(&mut self, (_, before, after): Pair) -> Option<(Change, Option<String>)> {

@@ -1,16 +1,20 @@
 //! The gate's verdict on each target and on the run, with its reasons.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gfxfarm_jobs::job::CasePattern;
-use gfxfarm_jobs::report::{Counts, SUITE_CASE, Verdict};
+use gfxfarm_jobs::report::{Answer, Counts, SUITE_CASE, Verdict};
 use gfxfarm_jobs::text::list;
-use gfxfarm_jobs::wire::{GateReport, GateTarget, Place, RunSummary};
+use gfxfarm_jobs::wire::{FailureCause, GateReport, GateTarget, Place, RunSummary};
 
+use super::causes::Cause;
 use super::changes::Tally;
+use super::control::Control;
 use super::inputs::{Gate, requires};
 use super::speed::{SecondTiming, Suspects};
 use super::support::support_matrix;
+
+const MAX_LISTED_CAUSES: usize = 100;
 
 /// A report with no verdict and no findings.
 pub fn undecided(summary: &RunSummary) -> GateReport {
@@ -26,12 +30,31 @@ pub fn undecided(summary: &RunSummary) -> GateReport {
         known_issues: Vec::new(),
         measurements: Vec::new(),
         support: Vec::new(),
+        causes: Vec::new(),
+        controls: Vec::new(),
+        awaits_control: false,
     }
 }
 
-pub fn decide(gate: &Gate, suspects: &[Suspects], again: &SecondTiming) -> GateReport {
+/// By cause, the largest first.
+pub fn new_failures(gate: &Gate) -> Vec<Cause> {
+    let mut tally = Tally::new(gate, BTreeSet::new());
+    if gate.run.card.summary.counts.failed > 0 {
+        tally.count_cases();
+    }
+    tally.into_causes()
+}
+
+pub fn decide(
+    gate: &Gate,
+    (causes, control): (&[Cause], &Control),
+    (suspects, again): (&[Suspects], &SecondTiming),
+) -> GateReport {
     let card = &gate.run.card;
-    let mut tally = Tally::new(gate);
+    let answers = causes.iter().map(|it| (it, control.answer(it, gate.run, gate.baseline)));
+    let answers = Vec::from_iter(answers);
+    let machines = answers.iter().filter(|(_, blame)| blame.answer == Answer::Machine);
+    let mut tally = Tally::new(gate, machines.map(|(cause, _)| &cause.key).collect());
     tally.count_cases();
     tally.count_slowdowns(suspects, again);
 
@@ -62,7 +85,14 @@ pub fn decide(gate: &Gate, suspects: &[Suspects], again: &SecondTiming) -> GateR
         verdict = verdict.max(Some(Verdict::Inconclusive));
     }
     notes.extend_from_slice(tally.notes());
+    let causes = answers.iter().take(MAX_LISTED_CAUSES).map(|(cause, blame)| FailureCause {
+        place: card.tasks[cause.key.task].place.clone(),
+        cause: cause.failure.cause.clone(),
+        cases: cause.cases,
+        blame: blame.clone(),
+    });
     GateReport {
+        causes: causes.collect(),
         baseline: gate.baseline.map(|baseline| baseline.card.summary.run.clone()),
         verdict,
         reasons,

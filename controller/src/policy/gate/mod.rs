@@ -1,14 +1,18 @@
 //! The gate: whether a run is as good as its baseline, and has shown all that it must. Results go
 //! in; a decision comes out, or the experiments that it needs.
 
+mod causes;
 mod changes;
+mod control;
 mod decision;
 mod inputs;
 mod second_timing;
 mod speed;
 mod support;
 
-pub use self::decision::{decide, undecided};
+pub use self::causes::Cause;
+pub use self::control::{Control, control_experiments};
+pub use self::decision::{decide, new_failures, undecided};
 pub use self::inputs::Gate;
 pub use self::second_timing::timing_experiments;
 pub use self::speed::{SecondTiming, Suspects, suspects};

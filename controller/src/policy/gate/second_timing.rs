@@ -8,7 +8,7 @@ use gfxfarm_jobs::id::DeviceName;
 use super::speed::Suspects;
 use crate::policy::fleet::Fleet;
 use crate::policy::model::Plan;
-use crate::policy::plan::{Experiment, Selected};
+use crate::policy::plan::{Experiment, Selected, TIMING_SUFFIX};
 
 /// Takes the baseline's plan and the run's. The error says which device is missing.
 pub fn timing_experiments(
@@ -29,7 +29,8 @@ pub fn timing_experiments(
             pool: group.pool.clone(),
             devices: BTreeSet::from([device.clone()]),
         });
-        Experiment { build: Arc::clone(&plans[side]), cases: cases.collect(), repeats }
+        let (build, retry) = (Arc::clone(&plans[side]), plans[side].retry);
+        Experiment { build, cases: cases.collect(), repeats, suffix: TIMING_SUFFIX, retry }
     }))
 }
 

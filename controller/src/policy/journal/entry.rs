@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gfxfarm_jobs::id::{AgentName, DeviceName, RunId};
-use gfxfarm_jobs::report::{RunState, Status};
+use gfxfarm_jobs::report::{Blame, RunState, Status};
 use gfxfarm_jobs::selection::Selection;
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,11 @@ pub enum Event {
         agent: AgentName,
         reason: String,
     },
-    /// No independent device will come to repeat the task's results from volunteers.
+    /// An idle device is to take over the cases that the shard has not begun.
+    Released {
+        shard: ShardNumber,
+    },
+    /// No device will come for the task's queued audits and experiments.
     AuditsWaived {
         task: TaskIndex,
     },
@@ -83,11 +87,27 @@ pub struct Grant {
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
     Cases,
-    /// An earlier shard again, to see whether a failure needs the cases before it.
+    /// An earlier shard again, as the first release ran it. Nothing leases one now.
     Replay,
+    /// A launch of the experiment that repeats this shard.
+    Repeat(ShardNumber),
+    /// Cases again, alone or on the one device that failed them, as an experiment.
+    Isolate,
+    /// Whether this host lists the cases that the first did.
+    Relist,
     /// A volunteer's cases again, on a machine that is not theirs.
     Audit,
     Suite(SuiteCheck),
+}
+
+impl Purpose {
+    pub fn is_experiment(self) -> bool {
+        matches!(self, Purpose::Repeat(_) | Purpose::Isolate)
+    }
+
+    pub fn is_listing(self) -> bool {
+        matches!(self, Purpose::Suite(SuiteCheck::Listing) | Purpose::Relist)
+    }
 }
 
 /// Frozen results that a retry takes over as they are.
@@ -97,6 +117,8 @@ pub struct Kept {
     pub status: Status,
     /// `None` also where it is that of a case's only attempt.
     pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blame: Option<Blame>,
     pub cases: Selection,
     pub checks: Vec<SuiteCheck>,
 }

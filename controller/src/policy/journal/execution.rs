@@ -103,6 +103,7 @@ impl TryFrom<wire::Execution> for Execution {
             stopped_early: notes.stopped_early,
             evidence: notes.evidence.map(|it| (it.blob, it.index)),
         });
+        let notes = notes.filter(|notes| *notes != Notes::default());
         let seconds = checked_seconds(from.seconds)?;
         Ok(Execution { outcome: from.outcome, seconds, notes: notes.map(Box::new) })
     }

@@ -1,6 +1,7 @@
 //! An agent's report on a shard, as it is stored. Only what will read back can be made into one.
 
 use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::device::Versions;
 use gfxfarm_jobs::result::CaseIndex;
 use gfxfarm_jobs::wire;
 use serde::{Deserialize, Serialize};
@@ -16,10 +17,14 @@ pub struct ShardReport {
     #[serde(with = "Steps")]
     pub cases: Vec<CaseIndex>,
     pub executions: Vec<Execution>,
+    /// Those of `cases` that began a process after a failure in an earlier one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_processes: Vec<CaseIndex>,
     pub in_flight: Option<CaseIndex>,
     /// Only in the last report.
     pub close: Option<Close>,
-    /// What the controller found in the listing of an [`End::Listed`].
+    /// What the controller found in the listing of an [`End::Listed`], unless the task already
+    /// has a listing of the same cases.
     pub listed: Option<Listed>,
 }
 
@@ -34,6 +39,8 @@ pub struct Close {
     pub runtime: Option<String>,
     pub log: Option<Digest>,
     pub outputs: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Versions::is_empty")]
+    pub versions: Versions,
 }
 
 /// The variants mean what those of [`wire::End`] do.
@@ -59,6 +66,9 @@ impl TryFrom<wire::Progress> for ShardReport {
 
     fn try_from(progress: wire::Progress) -> Result<ShardReport, &'static str> {
         let wire::Progress { lease, sequence, results, in_flight, close } = progress;
+        let is_first = |it: &wire::Execution| it.notes.as_ref().is_some_and(|it| it.new_process);
+        let firsts = results.iter().filter(|(_, execution)| is_first(execution));
+        let new_processes = firsts.map(|&(case, _)| case).collect();
         let (cases, executions): (_, Vec<_>) = results.into_iter().unzip();
         Ok(ShardReport {
             shard: lease.number,
@@ -68,6 +78,7 @@ impl TryFrom<wire::Progress> for ShardReport {
                 .into_iter()
                 .map(Execution::try_from)
                 .collect::<Result<_, _>>()?,
+            new_processes,
             in_flight,
             close: close.map(Close::try_from).transpose()?,
             listed: None,
@@ -79,7 +90,7 @@ impl TryFrom<wire::Close> for Close {
     type Error = &'static str;
 
     fn try_from(close: wire::Close) -> Result<Close, &'static str> {
-        let wire::Close { end, startup_seconds, broke, runtime, log, outputs } = close;
+        let wire::Close { end, startup_seconds, broke, runtime, log, outputs, versions } = close;
         let end = match end {
             wire::End::Listed(digest) => End::Listed(digest),
             wire::End::Ran => End::Ran,
@@ -88,6 +99,6 @@ impl TryFrom<wire::Close> for Close {
             wire::End::Lost(reason) => End::Lost(reason),
         };
         let startup_seconds = startup_seconds.map(checked_seconds).transpose()?;
-        Ok(Close { end, startup_seconds, broke, runtime, log, outputs })
+        Ok(Close { end, startup_seconds, broke, runtime, log, outputs, versions })
     }
 }

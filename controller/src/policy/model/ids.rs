@@ -23,3 +23,12 @@ pub enum Subject {
     Case(CaseIndex),
     Suite(SuiteCheck),
 }
+
+impl Subject {
+    pub fn case(self) -> Option<CaseIndex> {
+        match self {
+            Subject::Case(case) => Some(case),
+            Subject::Suite(_) => None,
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gfxfarm_jobs::ability::Ability;
 use gfxfarm_jobs::blob::{Digest, Tree};
-use gfxfarm_jobs::id::DeviceName;
+use gfxfarm_jobs::id::{DeviceName, RunId};
 use gfxfarm_jobs::job::{Retry, Vars};
 use gfxfarm_jobs::report::origin;
 use gfxfarm_jobs::signing::{PublicKey, Signature};
@@ -42,6 +42,9 @@ pub struct Plan {
     pub notes: Vec<String>,
     #[serde(rename = "terms")]
     pub gate: GateSettings,
+    /// It gets no device while this run is open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<RunId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +80,12 @@ pub struct TaskPlan {
     /// Whether its program can run a case several times in one process.
     #[serde(default)]
     pub can_repeat: bool,
+    /// Whether one process runs many of its cases.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shares_process: bool,
+    /// Whether a program makes its listing, which may then differ between hosts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_listed_by_program: bool,
     /// Whether a program in the build makes its listing, which later runs can then use.
     #[serde(default)]
     pub is_listed_by_build: bool,
@@ -130,6 +139,7 @@ impl Plan {
             gaps: Vec::new(),
             notes: Vec::new(),
             gate: GateSettings::default(),
+            after: None,
         }
     }
 

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::DeviceName;
+use gfxfarm_jobs::job::Retry;
 use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::target::Pool;
 
 use crate::policy::model::{FixedWork, Listed, Plan, TaskIndex, TaskPlan};
 
-/// Follows the job's name, to keep experiments out of its record.
-pub const EXPERIMENT_SUFFIX: &str = " (timed again)";
+/// These follow the job's name, to keep experiments out of its record.
+pub const TIMING_SUFFIX: &str = " (timed again)";
+pub const CONTROL_SUFFIX: &str = " (control)";
 
 /// It runs as an ordinary run, with one task for each of `cases`, in order.
 pub struct Experiment {
@@ -19,6 +21,8 @@ pub struct Experiment {
     pub build: Arc<Plan>,
     pub cases: Vec<Selected>,
     pub repeats: usize,
+    pub suffix: &'static str,
+    pub retry: Retry,
 }
 
 /// Some cases of one task, and where to run them.
@@ -42,7 +46,8 @@ impl Experiment {
     /// `listings` are the digests under which [`Experiment::listings`] were stored.
     pub fn plan(&self, listings: &[Digest]) -> Plan {
         let mut plan = Plan {
-            name: format!("{}{EXPERIMENT_SUFFIX}", self.build.name),
+            name: format!("{}{}", self.build.name, self.suffix),
+            retry: self.retry,
             targets: Vec::new(),
             tasks: Vec::new(),
             gaps: Vec::new(),

@@ -8,7 +8,7 @@ mod signing;
 mod timetable;
 
 pub use self::build::Build;
-pub use self::experiment::{EXPERIMENT_SUFFIX, Experiment, Selected};
+pub use self::experiment::{CONTROL_SUFFIX, Experiment, Selected, TIMING_SUFFIX};
 pub use self::planner::{add_abilities, plan_job};
 pub use self::signing::willing_devices;
 pub use self::timetable::Timetable;

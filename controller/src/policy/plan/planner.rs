@@ -174,6 +174,8 @@ impl Planner<'_> {
                     abilities: abilities(self.job, part).collect(),
                     drill: part.kind.is_drill(),
                     can_repeat: part.kind.can_repeat(),
+                    shares_process: part.kind.shares_process(),
+                    is_listed_by_program: part.kind.lister().is_some(),
                     is_listed_by_build: part
                         .kind
                         .lister()
@@ -296,6 +298,8 @@ fn task(
         lacks: None,
         abilities: BTreeSet::new(),
         can_repeat: false,
+        shares_process: false,
+        is_listed_by_program: false,
         is_listed_by_build: false,
         known_listings: Vec::new(),
         fixed: None,

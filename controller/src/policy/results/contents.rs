@@ -119,11 +119,9 @@ impl Contents {
         listings: &Listings,
     ) -> impl Iterator<Item = CaseReport> {
         cases.filter_map(|(task, case, result)| {
-            let name = match case {
-                Some(case) => listings.get(&self.tasks[task].listing?)?.names.get(case as usize)?,
-                None => SUITE_CASE,
-            };
-            Some(self.report(task, name, result))
+            let Some(case) = case else { return Some(self.report(task, SUITE_CASE, result)) };
+            let listing = listings.get(&self.tasks[task].listing?)?;
+            Some(self.report(task, listing.names.get(case as usize)?, result.named(Some(listing))))
         })
     }
 
@@ -144,6 +142,7 @@ impl Contents {
             attempts: result.attempts.iter().filter_map(|it| self.attempt_report(it)).collect(),
             status: result.status,
             reason: result.reason,
+            blame: result.blame,
             unconfirmed: result.unconfirmed,
         }
     }
@@ -185,6 +184,7 @@ pub fn every_case<'a>(
         let listing = task.listing.as_ref().and_then(|listed| listings.get(&listed.digest));
         let skipped = listing.into_iter().flat_map(|listing| &listing.skipped);
         let listed = (0..task.listed()).map(run.cases(index));
+        let listed = listed.map(move |case| case.named(listing.map(|it| &**it)));
         let skipped = skipped.map(|(_, why)| CaseResult::skipped(why));
         task.suite_case.clone().into_iter().chain(listed).chain(skipped)
     })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use gfxfarm_jobs::report::{self, Report, Status};
 use gfxfarm_jobs::result::{CaseIndex, Outcome};
+use roaring::RoaringBitmap;
 
 use super::case::{AttemptResult, CaseResult};
 use super::contents::Listings;
@@ -12,7 +13,9 @@ use super::judged::{Judged, PassedCheck, PoolRecord, RunOutline, ShardOutline, T
 use super::verdict::{doubts, summary, target_reports, verdict};
 use crate::policy::blame::Weight;
 use crate::policy::model::{Subject, TaskIndex, Time};
-use crate::policy::run::{Attempt, News, Run, Shard, Task, unconfirmed_owners};
+use crate::policy::run::{
+    Attempt, News, Run, Settled, Shard, Task, unconfirmed_owner, unconfirmed_owners,
+};
 
 impl Judged for Run {
     fn outline(&self, precedents: &[PoolRecord], now: Time) -> RunOutline {
@@ -55,14 +58,16 @@ impl Judged for Run {
         let owner =
             |attempt: &Attempt| self.shard(attempt.shard)?.grant().profile.volunteer.as_deref();
         Box::new(move |case| {
-            let (status, reason) = status_of(task, case);
-            let mut owners = task.cases().attempts(case).iter().map(owner);
+            let attempts = task.cases().attempts(case);
+            let mut owners = attempts.iter().map(owner);
             let doubted = owners.next().flatten().filter(|first| unconfirmed.contains(first));
+            let is_sampled = doubted.is_some() && owners.all(|other| other == doubted);
+            let has_volunteer = attempts.len() > 1 && attempts.iter().any(|it| owner(it).is_some());
             CaseResult {
-                status,
-                reason,
-                unconfirmed: doubted.is_some() && owners.all(|other| other == doubted),
+                unconfirmed: is_sampled
+                    || (has_volunteer && unconfirmed_owner(self, index, case).is_some()),
                 attempts: attempt_results(self, index, Subject::Case(case)),
+                ..without_attempts(settled(task, case))
             }
         })
     }
@@ -73,13 +78,15 @@ impl Judged for Run {
             |it: &Attempt| matches!(it.execution.outcome(), Outcome::Passed | Outcome::Skipped);
         let is_notable = move |&case: &CaseIndex| {
             !cases.attempts(case).iter().all(is_simple)
+                || task.timings().slow().contains(case)
                 || (task.is_over() && cases.status(case).is_none())
         };
         // Only a case that was never attempted has to be looked for among all of them.
         if task.is_over() && task.counts().not_run > 0 {
             Box::new((0..cases.len()).filter(is_notable))
         } else {
-            Box::new(cases.with_records().filter(is_notable))
+            let candidates = RoaringBitmap::from_iter(cases.with_records()) | task.timings().slow();
+            Box::new(candidates.into_iter().filter(is_notable))
         }
     }
 }
@@ -93,14 +100,14 @@ pub fn render_news(News { case, text }: &News, listings: &Listings) -> String {
 
 fn task_outline(run: &Run, index: TaskIndex) -> TaskOutline {
     let task = run.task(index);
-    let suite_case = task.suite_case().map(|(status, reason)| {
+    let suite_case = task.suite_case().map(|settled| {
         let failed = task.checks().filter(|(_, check)| check.has_failure());
         let attempts = failed.flat_map(|(key, _)| attempt_results(run, index, Subject::Suite(key)));
-        let (reason, attempts) = (reason.map(String::from), attempts.collect());
-        CaseResult { status, reason, unconfirmed: false, attempts }
+        CaseResult { attempts: attempts.collect(), ..without_attempts(settled) }
     });
     let passed_checks = task.checks().filter_map(|(check, state)| {
-        let (status, reason) = state.settled().filter(|(status, _)| *status < Status::NotRun)?;
+        let Settled { status, reason, .. } =
+            state.settled().filter(|it| it.status < Status::NotRun)?;
         Some(PassedCheck { check, status, reason: reason.map(String::from) })
     });
     TaskOutline {
@@ -108,6 +115,7 @@ fn task_outline(run: &Run, index: TaskIndex) -> TaskOutline {
         counts: task.counts(),
         has_pass: task.cases().has_pass(),
         suite_case,
+        budget_left: Some(task.budget_left()),
         passed_checks: passed_checks.collect(),
     }
 }
@@ -125,12 +133,28 @@ fn shard_outline(run: &Run, shard: &Shard) -> ShardOutline {
     }
 }
 
-fn status_of(task: &Task, case: CaseIndex) -> (Option<Status>, Option<String>) {
-    if let Some((status, reason)) = task.cases().settled(case) {
-        return (Some(status), reason.map(String::from));
+fn without_attempts(settled: Option<Settled>) -> CaseResult {
+    let Some(Settled { status, reason, blame, culprit }) = settled else {
+        return CaseResult::default();
+    };
+    let (status, reason, blame) = (Some(status), reason.map(String::from), blame.cloned());
+    CaseResult { status, reason, blame, culprit, ..CaseResult::default() }
+}
+
+fn slowness(task: &Task, case: CaseIndex) -> Option<String> {
+    let forecast = task.timings().forecast().filter(|_| task.timings().slow().contains(case))?;
+    let durations = task.cases().attempts(case).iter().map(|it| it.execution.seconds());
+    let (took, usual) = (durations.fold(0.0, f32::max), forecast.seconds(case));
+    Some(format!("slow: it took {took:.0}s, and usually takes {usual:.3}s"))
+}
+
+fn settled(task: &Task, case: CaseIndex) -> Option<Settled<'_>> {
+    if let Some(mut settled) = task.cases().settled(case) {
+        settled.reason = settled.reason.or_else(|| slowness(task, case).map(Into::into));
+        return Some(settled);
     }
     if !task.is_over() {
-        return (None, None);
+        return None;
     }
     let why = task.cases().why_given_up(case).or(task.halt_reason()).unwrap_or("it was never run");
     let mut executions = task.cases().attempts(case).iter().map(|attempt| &attempt.execution);
@@ -138,7 +162,7 @@ fn status_of(task: &Task, case: CaseIndex) -> (Option<Status>, Option<String>) {
         Some(failure) => format!("{failure} (not judged: {why})"),
         None => why.to_owned(),
     };
-    (Some(Status::NotRun), Some(reason))
+    Some(Settled::plain(Status::NotRun, Some(reason)))
 }
 
 fn attempt_results(run: &Run, task: TaskIndex, subject: Subject) -> Vec<AttemptResult> {
@@ -148,9 +172,8 @@ fn attempt_results(run: &Run, task: TaskIndex, subject: Subject) -> Vec<AttemptR
         execution: attempt.execution.clone(),
         uncounted: !evidence.counts(),
         caveat: match evidence.weight {
-            Weight::Excused(why) => Some(format!("not counted, since {why}")),
             Weight::Inherited => Some("from the run that this one retries".to_owned()),
-            Weight::Counts | Weight::Early => None,
+            weight => weight.excuse().map(|why| format!("not counted, since {why}")),
         },
     });
     results.collect()

@@ -102,7 +102,8 @@ fn history(run: &Run, task: TaskIndex) -> Option<History> {
         |&case: &CaseIndex| run.evidence(task, Subject::Case(case)).iter().any(|it| it.has_hung());
     let hung_before = listed.forecast.iter().flat_map(|forecast| forecast.hung.iter());
     let not_cleared = hung_before.filter(|&case| pass(case).is_none());
-    let hung = cases.faulted().iter().filter(has_hung).chain(not_cleared).collect();
+    let faulted = run.task(task).faults().subjects().filter_map(Subject::case);
+    let hung = faulted.filter(has_hung).chain(not_cleared).collect();
     Some(History { listing: listed.digest, seconds: seconds.collect(), slow, hung })
 }
 

@@ -10,6 +10,7 @@ use gfxfarm_jobs::wire::{RunSummary, ShardSummary};
 use serde::{Deserialize, Serialize};
 
 use super::case::CaseResult;
+use crate::policy::blame::Budget;
 use crate::policy::journal::{Close, End, Grant};
 use crate::policy::model::{Listed, Plan, SuiteCheck, TaskIndex, Time};
 
@@ -45,6 +46,8 @@ pub struct TaskOutline {
     /// The `(suite)` case.
     pub suite_case: Option<CaseResult>,
     pub passed_checks: Vec<PassedCheck>,
+    /// For experiments. The first release made none, and so kept no account.
+    pub budget_left: Option<Budget>,
 }
 
 /// A suite check that a retry need not run again.
@@ -115,6 +118,7 @@ impl ShardOutline {
             ended,
             log: close.and_then(|close| close.log),
             outputs: close.and_then(|close| close.outputs),
+            versions: close.map(|close| close.versions.clone()).unwrap_or_default(),
         };
         ShardOutline {
             summary,

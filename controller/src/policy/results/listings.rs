@@ -21,6 +21,7 @@ pub fn listing_records(run: &Run) -> impl Iterator<Item = ListingRecord> {
         let is_sound = *task.phase() == Phase::Done
             && task.cases().has_pass()
             && task.counts().not_run == 0
+            && task.listers().disagreement().is_none()
             && !task.checks().any(|(_, check)| check.has_failure());
         // No audit would find the cases that a volunteer's listing leaves out.
         if !is_in_use || (is_sound && profile.volunteer.is_some()) {

@@ -27,7 +27,9 @@ pub use self::report::{StreamedReport, notable_cases};
 pub use self::retry::kept_results;
 #[cfg(test)]
 pub use self::scorecard::Total;
-pub use self::scorecard::{Note, Pair, Results, Score, Scorecard, TaskScore, Timing, paired};
+pub use self::scorecard::{
+    DeviceIndex, Failure, Note, Pair, Results, Score, Scorecard, TaskScore, Timing, paired,
+};
 pub use self::scoring::score;
 pub use self::set_aside::SetAside;
 pub use self::verdict::{pool_records, summary};

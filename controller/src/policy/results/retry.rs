@@ -17,23 +17,28 @@ pub fn kept_results<E>(
 ) -> Result<Vec<Kept>, E> {
     let mut groups: BTreeMap<_, (Vec<_>, Vec<_>)> = BTreeMap::new();
     for (number, task, case) in contents.listed() {
-        let CaseResult { status, reason, attempts, .. } = result(number, task, case)?;
+        let CaseResult { status, reason, blame, attempts, .. } = result(number, task, case)?;
         let Some(status) = status.filter(|&status| status < Status::NotRun) else { continue };
         let is_repeated =
             matches!(&*attempts, [only] if only.execution.reason() == reason.as_deref());
-        groups.entry((task, status, reason.filter(|_| !is_repeated))).or_default().0.push(case);
+        groups
+            .entry((task, status, reason.filter(|_| !is_repeated), blame))
+            .or_default()
+            .0
+            .push(case);
     }
     for (task, passed) in contents.passed_checks() {
         groups
-            .entry((task, passed.status, passed.reason.clone()))
+            .entry((task, passed.status, passed.reason.clone(), None))
             .or_default()
             .1
             .push(passed.check);
     }
-    let kept = groups.into_iter().map(|((task, status, reason), (cases, checks))| Kept {
+    let kept = groups.into_iter().map(|((task, status, reason, blame), (cases, checks))| Kept {
         task,
         status,
         reason,
+        blame,
         cases: cases.into_iter().collect(),
         checks,
     });

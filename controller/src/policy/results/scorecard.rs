@@ -1,17 +1,19 @@
 //! An ended run boiled down to one result for each case: all that the gate, comparisons and case
 //! histories ever read of it. It is frozen as JSON, so no stored field is ever renamed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::device::Versions;
 use gfxfarm_jobs::id::{DeviceName, RunId};
 use gfxfarm_jobs::job::Vars;
-use gfxfarm_jobs::report::{Counts, SUITE_CASE, Status, TargetReport};
+use gfxfarm_jobs::report::{Blame, Counts, SUITE_CASE, Status, TargetReport};
 use gfxfarm_jobs::target::{Pool, Target};
 use gfxfarm_jobs::wire::{Place, RunSummary};
 use serde::{Deserialize, Serialize};
 
 use super::contents::Listings;
+use crate::policy::blame::Budget;
 use crate::policy::model::{GateSettings, Time};
 
 /// Small, however many cases the run has.
@@ -35,6 +37,9 @@ pub struct Scorecard {
     #[serde(rename = "sheets")]
     pub tasks: Vec<TaskScore>,
     pub devices: Vec<(DeviceName, Pool)>,
+    /// As each device's last shards gave them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub versions: BTreeMap<DeviceName, Versions>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +56,8 @@ pub struct TaskScore {
     /// The `(suite)` case.
     pub own: Option<Score>,
     pub totals: Vec<Total>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_left: Option<Budget>,
 }
 
 /// The timed cases of one model on one kind of device.
@@ -80,6 +87,17 @@ pub struct Note {
     pub reason: Option<String>,
     pub failed_on: Vec<DeviceIndex>,
     pub timing: Option<Timing>,
+    /// For a failed case, unless the first release judged it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// As the run's summary heads it.
+    pub cause: String,
+    pub is_hang: bool,
+    pub blame: Blame,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,6 +122,10 @@ pub type Pair<'a> = (&'a str, Option<&'a Score>, Option<&'a Score>);
 impl Score {
     pub fn reason(&self) -> Option<&str> {
         self.note.as_ref()?.reason.as_deref()
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        self.note.as_ref()?.failure.as_ref()
     }
 
     pub fn timing(&self) -> Option<&Timing> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use gfxfarm_jobs::id::DeviceName;
 use gfxfarm_jobs::report::Status;
+use gfxfarm_jobs::report::causes::cause_of_failure;
 use gfxfarm_jobs::result::{Measurement, Outcome};
 use gfxfarm_jobs::target::Pool;
 use gfxfarm_jobs::wire::Place;
@@ -12,7 +13,7 @@ use super::case::{AttemptResult, CaseResult};
 use super::contents::Listings;
 use super::durations::round;
 use super::judged::{Judged, RunOutline};
-use super::scorecard::{DeviceIndex, Note, Score, Scorecard, TaskScore, Timing, Total};
+use super::scorecard::{DeviceIndex, Failure, Note, Score, Scorecard, TaskScore, Timing, Total};
 use crate::policy::journal::Execution;
 use crate::policy::model::TaskIndex;
 
@@ -43,7 +44,11 @@ pub fn score(
         doubts: outline.doubts.clone(),
         tasks: Vec::new(),
         devices,
+        versions: BTreeMap::new(),
     };
+    for shard in outline.shards.iter().map(|it| &it.summary).filter(|it| !it.versions.is_empty()) {
+        card.versions.entry(shard.device.clone()).or_default().extend(shard.versions.clone());
+    }
     for (index, task) in outline.tasks.iter().enumerate() {
         let listing = task.listing.as_ref().and_then(|listed| listings.get(&listed.digest));
         let skipped = listing.into_iter().flat_map(|listing| &listing.skipped);
@@ -51,7 +56,7 @@ pub fn score(
         let cases = (0..task.listed()).map(run.cases(index)).chain(skipped);
         let mut totals = Totals::new();
         for (position, case) in cases.enumerate() {
-            let score = score_case(&case, &shard_devices);
+            let score = score_case(&case.named(listing.map(|it| &**it)), &shard_devices);
             if let Some(((pool, timing), listing)) = card.timed(&score).zip(listing) {
                 let occurrences = listing.occurrences_of(&listing.names[position]);
                 let (cases, kernel_ms) =
@@ -83,8 +88,11 @@ fn number_devices(outline: &RunOutline) -> (Vec<(DeviceName, Pool)>, Vec<DeviceI
 fn score_task(outline: &RunOutline, index: TaskIndex, totals: Totals) -> TaskScore {
     let total = |((pool, model), (cases, kernel_ms))| Total { pool, model, cases, kernel_ms };
     let (task, plan) = (&outline.tasks[index], &outline.plan.tasks[index]);
-    let own =
-        task.suite_case.as_ref().map(|case| CaseResult { attempts: Vec::new(), ..case.clone() });
+    let own = task.suite_case.as_ref().map(|case| {
+        let mut score = score_case(&CaseResult { attempts: Vec::new(), ..case.clone() }, &[]);
+        score.note.iter_mut().for_each(|note| note.failure = failure(case));
+        score
+    });
     TaskScore {
         place: Place {
             suite: plan.choice.suite.clone(),
@@ -98,8 +106,9 @@ fn score_task(outline: &RunOutline, index: TaskIndex, totals: Totals) -> TaskSco
         counts: task.counts,
         has_pass: task.has_pass,
         lacks: plan.lacks.clone(),
-        own: own.map(|case| score_case(&case, &[])),
+        own,
         totals: totals.into_iter().map(total).collect(),
+        budget_left: task.budget_left,
     }
 }
 
@@ -113,7 +122,12 @@ fn score_case(case: &CaseResult, shard_devices: &[DeviceIndex]) -> Score {
     failed_on.sort_unstable();
     failed_on.dedup();
     let timing = pass.and_then(|pass| timing(&pass.execution));
-    let note = Note { reason: case.reason.as_deref().map(shorten), failed_on, timing };
+    let note = Note {
+        reason: case.reason.as_deref().map(shorten),
+        failed_on,
+        timing,
+        failure: failure(case),
+    };
     let telling = pass.or(attempts.last());
     Score {
         status,
@@ -121,6 +135,14 @@ fn score_case(case: &CaseResult, shard_devices: &[DeviceIndex]) -> Score {
         seconds: telling.map_or(0.0, |attempt| round(attempt.execution.seconds().into())),
         note: (note != Note::default()).then(|| Box::new(note)),
     }
+}
+
+fn failure(case: &CaseResult) -> Option<Failure> {
+    let blame = case.blame.clone().filter(|_| case.status == Some(Status::Failed))?;
+    let failures = case.attempts.iter().filter(|it| it.execution.outcome().is_failure());
+    let telling = &failures.max_by_key(|attempt| !attempt.uncounted)?.execution;
+    let cause = shorten(&cause_of_failure(telling.fault(), telling.reason()).unwrap_or_default());
+    Some(Failure { cause, is_hang: telling.is_hang(), blame })
 }
 
 fn timing(execution: &Execution) -> Option<Timing> {

@@ -43,6 +43,10 @@ pub fn target_reports(run: &Run, precedents: &[PoolRecord]) -> Vec<TargetReport>
                 Verdict::Failed
             }
         };
+        if let slow @ 1.. = tasks.iter().map(|&it| run.task(it).timings().slow().len()).sum::<u64>()
+        {
+            reasons.push(format!("{} took far longer than usual", count(slow, "case")));
+        }
         let mut unconfirmed: BTreeSet<_> =
             tasks.iter().flat_map(|&task| unconfirmed_owners(run, task)).collect();
         if !unconfirmed.is_empty() {
@@ -100,6 +104,8 @@ pub fn doubts(run: &Run, target: usize, precedents: &[PoolRecord]) -> Vec<String
         let name =
             variant.as_ref().map_or_else(|| suite.clone(), |variant| format!("{suite}[{variant}]"));
         let counts = run.counts_of(parts.iter().copied());
+        let disagreement = parts.iter().find_map(|&part| run.task(part).listers().disagreement());
+        doubts.extend(disagreement.map(|how| format!("{name} {how}")));
         if counts.not_run > 0 {
             let halt = parts.iter().find_map(|&part| run.task(part).halt_reason());
             let halt = halt.map(|reason| format!(": {reason}"));
@@ -150,7 +156,8 @@ fn describe_sickness(
             count(faulted + clean, "run")
         ),
     };
-    let (moved, budget) = (run.devices().health(pool).moved, run.plan().retry.fault_budget);
+    let health = run.devices().health(pool);
+    let (moved, budget) = (health.moved, health.budget(run.plan().retry));
     format!(
         "the pool {pool} is sick: {} moved between cases, over the budget of {budget}; {context}",
         count(moved, "GPU fault")

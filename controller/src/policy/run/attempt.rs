@@ -1,23 +1,40 @@
 //! The attempts at one case or suite check, and the evidence that they make.
 
-use gfxfarm_jobs::report::Status;
-use gfxfarm_jobs::result::Outcome;
+use std::borrow::Cow;
+
+use gfxfarm_jobs::report::{Blame, Status};
+use gfxfarm_jobs::result::{CaseIndex, Outcome};
 
 use super::shard::Shard;
-use crate::policy::blame::{CaseState, Evidence, FIRST_RUN, OutcomeClass, Weight};
-use crate::policy::journal::{Execution, Purpose};
+use crate::policy::blame::{
+    CaseState, Evidence, FIRST_RUN, Fate, OutcomeClass, Place, Reason, Weight,
+};
+use crate::policy::journal::{Execution, Kept};
 use crate::policy::model::{ShardNumber, Subject};
 
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub shard: ShardNumber,
     pub execution: Execution,
-    /// The device had just passed other cases.
-    pub steady: bool,
     /// Drawn to be repeated on an independent machine.
     pub audited: bool,
     /// From the run that this one retries.
     pub inherited: bool,
+}
+
+/// A status, with all that is said of it.
+pub struct Settled<'a> {
+    pub status: Status,
+    pub reason: Option<Cow<'a, str>>,
+    pub blame: Option<&'a Blame>,
+    /// The case whose name belongs in `reason` and `blame`.
+    pub culprit: Option<CaseIndex>,
+}
+
+impl<'a> Settled<'a> {
+    pub fn plain(status: Status, reason: Option<impl Into<Cow<'a, str>>>) -> Settled<'a> {
+        Settled { status, reason: reason.map(Into::into), blame: None, culprit: None }
+    }
 }
 
 /// Attempts, and what they have been judged to show.
@@ -43,6 +60,20 @@ impl Record {
         &self.state
     }
 
+    pub fn settled(&self) -> Option<Settled<'_>> {
+        let CaseState::Settled(ruling) = &self.state else { return None };
+        let reason = match &ruling.reason {
+            Reason::Stated(reason) => reason.as_deref().map(Cow::from),
+            Reason::Attempt(index) => {
+                let own = self.attempts[*index].execution.reason().unwrap_or("no reason was given");
+                let explained = |it: &Blame| format!("{own} ({})", it.experiment).into();
+                Some(ruling.blame.as_ref().map_or(own.into(), explained))
+            }
+        };
+        let (status, blame) = (ruling.status, ruling.blame.as_ref());
+        Some(Settled { status, reason, blame, culprit: ruling.culprit })
+    }
+
     pub fn is_kept(&self) -> bool {
         self.is_kept
     }
@@ -63,13 +94,18 @@ impl Record {
     }
 
     /// For a retry, which takes the result over as it was frozen.
-    pub fn keep(&mut self, status: Status, reason: Option<&str>) {
+    pub fn keep(&mut self, kept: &Kept) {
         let own_reason = match self.attempts.as_slice() {
             [only] => only.execution.reason(),
             _ => None,
         };
-        self.state = CaseState::Settled(status, reason.or(own_reason).map(String::from));
+        let reason = Reason::Stated(kept.reason.as_deref().or(own_reason).map(Box::from));
+        self.state = CaseState::settled(kept.status, reason, kept.blame.clone());
         self.is_kept = true;
+    }
+
+    pub fn draw_for_audit(&mut self, shard: ShardNumber) {
+        self.attempts.iter_mut().filter(|it| it.shard == shard).for_each(|it| it.audited = true);
     }
 
     pub fn stop_keeping(&mut self) {
@@ -83,13 +119,14 @@ impl Record {
     }
 }
 
-/// One item for each attempt. `shards` are all of the run's.
+/// One item for each attempt, not yet weighed against the others. `shards` are all of the run's.
 pub fn evidence<'a>(
     shards: &'a [Shard],
     subject: Subject,
     attempts: &'a [Attempt],
+    fate_of: impl Fn(ShardNumber, CaseIndex) -> Fate,
 ) -> Vec<Evidence<'a>> {
-    let (mut was_lost, mut was_stopped_early) = (false, false);
+    let mut was_lost = false;
     let mut all = Vec::with_capacity(attempts.len());
     for attempt in attempts {
         let (shard, execution) = (&shards[attempt.shard as usize], &attempt.execution);
@@ -102,10 +139,16 @@ pub fn evidence<'a>(
         let weight = match shard.suspension().or(shard.excuse().filter(|_| class.is_failure())) {
             Some(reason) => Weight::Excused(reason),
             None if attempt.inherited => Weight::Inherited,
-            None if execution.stopped_early() && !was_stopped_early => Weight::Early,
+            // Later attempts have the full deadline, whatever their agent says.
+            None if execution.stopped_early() && grant.attempt == 1 => Weight::Early,
             None => Weight::Counts,
         };
-        was_stopped_early |= weight == Weight::Early;
+        let place = match subject {
+            Subject::Case(case) if class.is_failure() => {
+                shard.processes().place(case, |culprit| fate_of(attempt.shard, culprit))
+            }
+            _ => Place::Sound,
+        };
         all.push(Evidence {
             shard: attempt.shard,
             device: &grant.device,
@@ -114,12 +157,12 @@ pub fn evidence<'a>(
             audited: attempt.audited,
             class,
             weight,
-            reason: execution.reason().unwrap_or("no reason was given"),
-            steady: attempt.steady,
+            place,
+            seconds: execution.seconds(),
+            versions: shard.close().map(|close| &close.versions).filter(|it| !it.is_empty()),
+            is_experiment: grant.purpose.is_experiment(),
             broke: !attempt.inherited && shard.was_broken_by(subject),
             repeats: grant.repeats.max(1),
-            replayed: grant.purpose == Purpose::Replay,
-            preceded: matches!(subject, Subject::Case(case) if grant.cases.iter().next() != Some(case)),
         });
     }
     all

@@ -6,9 +6,10 @@ use gfxfarm_jobs::report::{Counts, Status};
 use gfxfarm_jobs::result::{CaseIndex, Outcome};
 use roaring::RoaringBitmap;
 
-use super::attempt::{Attempt, Record};
+use super::attempt::{Attempt, Record, Settled};
 use crate::policy::blame::{CaseState, Rerun};
 use crate::policy::journal::Kept;
+use crate::policy::model::ShardNumber;
 
 /// Work that comes back this often in a row with nothing done is given up.
 pub const MAX_GIVE_BACKS: u8 = 5;
@@ -19,11 +20,9 @@ pub struct Cases {
     simple: Vec<Option<Attempt>>,
     /// Every other case that has been attempted.
     records: BTreeMap<CaseIndex, Record>,
-    /// Those of `records` that have had a GPU fault, a pass, or an audit drawn, so that the rules
-    /// about each need not look through all the rest.
-    faulted: RoaringBitmap,
-    passed: RoaringBitmap,
-    audited: RoaringBitmap,
+    /// Those of `records` that a volunteer has attempted, so that the rules about them need not
+    /// look through all the rest.
+    volunteered: RoaringBitmap,
     /// Queued and never attempted.
     fresh: RoaringBitmap,
     /// Queued for another attempt.
@@ -60,18 +59,30 @@ impl Cases {
     }
 
     pub fn status(&self, case: CaseIndex) -> Option<Status> {
-        self.settled(case).map(|(status, _)| status)
+        match &self.simple[case as usize] {
+            Some(only) => simple_status(only),
+            None => self.records.get(&case)?.state().status(),
+        }
     }
 
-    /// The status and its reason, once the case has one.
-    pub fn settled(&self, case: CaseIndex) -> Option<(Status, Option<&str>)> {
-        if let Some(only) = &self.simple[case as usize] {
-            return Some((simple_status(only)?, only.execution.reason()));
+    pub fn settled(&self, case: CaseIndex) -> Option<Settled<'_>> {
+        match &self.simple[case as usize] {
+            Some(only) => Some(Settled::plain(simple_status(only)?, only.execution.reason())),
+            None => self.records.get(&case)?.settled(),
         }
-        match self.records.get(&case)?.state() {
-            CaseState::Settled(status, reason) => Some((*status, reason.as_deref())),
-            CaseState::Open(_) => None,
-        }
+    }
+
+    /// Whether it has passed or skipped, and nothing more has happened to it.
+    pub fn is_simple(&self, case: CaseIndex) -> bool {
+        self.simple[case as usize].is_some()
+    }
+
+    /// The cases from this one on that have passed at their only attempt, or once audited.
+    pub fn passed_from(&self, first: CaseIndex) -> impl Iterator<Item = CaseIndex> {
+        let is_pass = |it: &Attempt| it.execution.outcome() == Outcome::Passed;
+        (first..self.len()).filter(move |&case| {
+            self.status(case) == Some(Status::Passed) && self.attempts(case).iter().all(is_pass)
+        })
     }
 
     pub fn why_given_up(&self, case: CaseIndex) -> Option<&str> {
@@ -93,19 +104,15 @@ impl Cases {
         &self.leased
     }
 
-    pub fn faulted(&self) -> &RoaringBitmap {
-        &self.faulted
-    }
-
     pub(super) fn counts(&self) -> Counts {
         self.counts
     }
 
-    pub(super) fn audited(&self) -> &RoaringBitmap {
-        &self.audited
+    pub(super) fn volunteered(&self) -> &RoaringBitmap {
+        &self.volunteered
     }
 
-    pub(super) fn fresh(&self) -> &RoaringBitmap {
+    pub fn fresh(&self) -> &RoaringBitmap {
         &self.fresh
     }
 
@@ -131,11 +138,6 @@ impl Cases {
     /// The cases that are not simple, and that this run may still change.
     pub(super) fn open_to_judgement(&self) -> impl Iterator<Item = CaseIndex> {
         self.records.iter().filter(|(_, record)| !record.is_kept()).map(|(&case, _)| case)
-    }
-
-    /// Those of [`Cases::open_to_judgement`] that have a pass.
-    pub(super) fn mixed(&self) -> impl Iterator<Item = CaseIndex> {
-        self.passed.iter().filter(|&case| self.may_judge(case))
     }
 
     pub(super) fn may_judge(&self, case: CaseIndex) -> bool {
@@ -180,9 +182,8 @@ impl Cases {
     }
 
     /// The case must then be judged.
-    pub(super) fn add_attempt(&mut self, case: CaseIndex, attempt: Attempt) {
-        let is_pass = attempt.execution.outcome() == Outcome::Passed;
-        self.has_pass |= is_pass;
+    pub(super) fn add_attempt(&mut self, case: CaseIndex, attempt: Attempt, is_volunteers: bool) {
+        self.has_pass |= attempt.execution.outcome() == Outcome::Passed;
         self.has_findings |= attempt.execution.details().is_some_and(|it| !it.findings.is_empty());
         self.fresh.remove(case);
         for cases in self.given_up.values_mut() {
@@ -193,11 +194,8 @@ impl Cases {
             self.simple[case as usize] = Some(attempt);
             return;
         }
-        if is_pass {
-            self.passed.insert(case);
-        }
-        if attempt.audited {
-            self.audited.insert(case);
+        if is_volunteers {
+            self.volunteered.insert(case);
         }
         self.record_of(case).add(attempt);
     }
@@ -207,18 +205,21 @@ impl Cases {
         self.record_of(case).stop_keeping();
     }
 
+    /// The case must then be judged.
+    pub(super) fn draw_for_audit(&mut self, case: CaseIndex, shard: ShardNumber) {
+        self.volunteered.insert(case);
+        self.record_of(case).draw_for_audit(shard);
+    }
+
     /// Takes a judgement, and moves the case to the queue that it calls for.
-    pub(super) fn set_state(&mut self, case: CaseIndex, state: CaseState, has_faulted: bool) {
+    pub(super) fn set_state(&mut self, case: CaseIndex, state: CaseState) {
         let Some(record) = self.records.get_mut(&case) else { return };
-        if has_faulted {
-            self.faulted.insert(case);
-        }
         if let Some(status) = state.status() {
             *self.counts.of(status) += 1;
         }
         let earlier = record.replace_state(state);
         match earlier {
-            CaseState::Settled(status, _) => *self.counts.of(status) -= 1,
+            CaseState::Settled(ruling) => *self.counts.of(ruling.status) -= 1,
             CaseState::Open(rerun) => self.leave_queue(&rerun, case),
         }
         if !self.leased.contains(case) && self.why_given_up(case).is_none() {
@@ -229,13 +230,12 @@ impl Cases {
     /// Starts a retry. Every case that is not kept must then be judged.
     pub(super) fn reopen(&mut self, kept: &[&Kept]) {
         let mut others = every_case(self.len());
-        for Kept { status, reason, cases, .. } in kept {
-            for case in cases.iter() {
+        for kept in kept {
+            for case in kept.cases.iter() {
                 others.remove(case);
-                self.keep(case, *status, reason.as_deref());
+                self.keep(case, kept);
             }
         }
-        self.faulted.clear();
         self.fresh.clear();
         self.reruns.clear();
         self.leased.clear();
@@ -250,18 +250,18 @@ impl Cases {
         }
     }
 
-    fn keep(&mut self, case: CaseIndex, status: Status, reason: Option<&str>) {
+    fn keep(&mut self, case: CaseIndex, kept: &Kept) {
         let simple = self.simple[case as usize].as_ref().and_then(simple_status);
-        if simple == Some(status) && reason.is_none() {
+        if simple == Some(kept.status) && kept.reason.is_none() {
             return;
         }
         let record = self.record_of(case);
         let earlier = record.state().status();
-        record.keep(status, reason);
+        record.keep(kept);
         if let Some(earlier) = earlier {
             *self.counts.of(earlier) -= 1;
         }
-        *self.counts.of(status) += 1;
+        *self.counts.of(kept.status) += 1;
     }
 
     /// A simple case gets a record, and has no status until it is judged.
@@ -270,9 +270,6 @@ impl Cases {
         let only = self.simple[case as usize].take();
         if let Some((status, only)) = only.and_then(|it| Some((simple_status(&it)?, it))) {
             *self.counts.of(status) -= 1;
-            if status == Status::Passed {
-                self.passed.insert(case);
-            }
             record.add(only);
         }
         record

@@ -1,15 +1,14 @@
 //! The state of a suite check: a listing, or a failure with no case in flight that is tried again.
 
-use std::borrow::Cow;
-
 use gfxfarm_jobs::report::Status;
 use gfxfarm_jobs::result::CaseIndex;
 use gfxfarm_jobs::selection::Selection;
 
-use super::attempt::{Attempt, Record};
+use super::attempt::{Attempt, Record, Settled};
 use super::cases::MAX_GIVE_BACKS;
 use super::shard::Shard;
 use crate::policy::blame::{CaseState, Rerun};
+use crate::policy::journal::Kept;
 use crate::policy::model::ShardNumber;
 
 #[derive(Default)]
@@ -19,7 +18,6 @@ pub struct Check {
     /// The case that was to come first, if the program failed while starting.
     blocked_case: Option<CaseIndex>,
     record: Record,
-    has_faulted: bool,
     is_leased: bool,
     /// How often in a row its lease has ended with no result, and why the last did.
     give_backs: u8,
@@ -46,19 +44,16 @@ impl Check {
         self.attempts().iter().any(|attempt| attempt.execution.outcome().is_failure())
     }
 
-    /// The status and its reason, once it has one.
-    pub fn settled(&self) -> Option<(Status, Option<Cow<'_, str>>)> {
-        match self.record.state() {
-            CaseState::Settled(status, reason) => Some((*status, reason.as_deref().map(Cow::from))),
-            CaseState::Open(_) => (self.give_backs >= MAX_GIVE_BACKS).then(|| {
-                let why = format!("given back {MAX_GIVE_BACKS} times: {}", self.give_back_reason);
-                (Status::NotRun, Some(why.into()))
-            }),
-        }
+    pub fn settled(&self) -> Option<Settled<'_>> {
+        self.record.settled().or_else(|| {
+            let why = format!("given back {MAX_GIVE_BACKS} times: {}", self.give_back_reason);
+            (self.give_backs >= MAX_GIVE_BACKS).then(|| Settled::plain(Status::NotRun, Some(why)))
+        })
     }
 
     pub(super) fn status(&self) -> Option<Status> {
-        self.settled().map(|(status, _)| status)
+        let given_up = (self.give_backs >= MAX_GIVE_BACKS).then_some(Status::NotRun);
+        self.record.state().status().or(given_up)
     }
 
     /// Whether it has ended without passing.
@@ -89,10 +84,6 @@ impl Check {
         self.record.is_kept()
     }
 
-    pub(super) fn has_faulted(&self) -> bool {
-        self.has_faulted
-    }
-
     pub(super) fn lease(&mut self) {
         self.is_leased = true;
     }
@@ -111,17 +102,16 @@ impl Check {
         self.record.add(attempt);
     }
 
-    pub(super) fn set_state(&mut self, state: CaseState, has_faulted: bool) {
+    pub(super) fn set_state(&mut self, state: CaseState) {
         self.record.replace_state(state);
-        self.has_faulted = has_faulted;
     }
 
     /// Starts a retry, with the frozen result if that is kept.
-    pub(super) fn reopen(&mut self, kept: Option<(Status, Option<&str>)>) {
+    pub(super) fn reopen(&mut self, kept: Option<&Kept>) {
         self.give_backs = 0;
         self.is_leased = false;
         match kept {
-            Some((status, reason)) => self.record.keep(status, reason),
+            Some(kept) => self.record.keep(kept),
             None => self.record.inherit(),
         }
     }

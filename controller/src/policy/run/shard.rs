@@ -5,8 +5,8 @@ use std::sync::Arc;
 use gfxfarm_jobs::result::{CaseIndex, Outcome};
 use roaring::RoaringBitmap;
 
-use crate::policy::blame::audit;
-use crate::policy::journal::{Close, Execution, Grant};
+use crate::policy::blame::{Processes, audit};
+use crate::policy::journal::{Close, Execution, Grant, Purpose};
 use crate::policy::model::{Subject, Time};
 
 pub struct Shard {
@@ -20,8 +20,18 @@ pub struct Shard {
     answered: RoaringBitmap,
     /// The cases taken from the queue for it that have no result yet.
     pending: RoaringBitmap,
+    /// Those that it did not take from the queue, and runs only for what they show about others.
+    extras: RoaringBitmap,
+    /// Those that went back to the queue while it ran, for an idle device.
+    released: RoaringBitmap,
+    failed: RoaringBitmap,
+    processes: Processes,
+    first_case_began: Option<Time>,
+    /// The sum of its results' durations.
+    seconds: f64,
     /// Whether any of the work that it took from the queue has finished.
     has_progressed: bool,
+    has_result: bool,
     has_audit: bool,
     has_failure: bool,
     has_hang: bool,
@@ -36,7 +46,17 @@ pub struct Shard {
 
 impl Shard {
     pub(super) fn new(grant: Grant, pending: RoaringBitmap, now: Time) -> Shard {
+        let extras = match grant.purpose {
+            Purpose::Suite(_) | Purpose::Replay => RoaringBitmap::new(),
+            _ => grant.cases.iter().filter(|&case| !pending.contains(case)).collect(),
+        };
         Shard {
+            extras,
+            released: RoaringBitmap::new(),
+            failed: RoaringBitmap::new(),
+            processes: Processes::default(),
+            first_case_began: None,
+            seconds: 0.0,
             grant,
             began: now,
             heard: now,
@@ -46,6 +66,7 @@ impl Shard {
             answered: RoaringBitmap::new(),
             pending,
             has_progressed: false,
+            has_result: false,
             has_audit: false,
             has_failure: false,
             has_hang: false,
@@ -84,6 +105,50 @@ impl Shard {
     /// The cases that the agent has given a result for.
     pub fn answered(&self) -> &RoaringBitmap {
         &self.answered
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.seconds
+    }
+
+    pub fn first_case_began(&self) -> Option<Time> {
+        self.first_case_began
+    }
+
+    /// The cases that it still has to begin, if it is known to be running one.
+    pub fn unstarted(&self) -> Option<RoaringBitmap> {
+        let running = RoaringBitmap::from([self.unanswered_in_flight()?]);
+        Some(&self.pending - running).filter(|cases| !cases.is_empty())
+    }
+
+    /// Whether others have taken over all that it has left to do.
+    pub fn is_superseded(&self) -> bool {
+        !self.released.is_empty() && self.pending.is_empty()
+    }
+
+    pub(super) fn is_extra(&self, case: CaseIndex) -> bool {
+        self.extras.contains(case)
+    }
+
+    pub(super) fn is_released(&self, case: CaseIndex) -> bool {
+        self.released.contains(case)
+    }
+
+    pub(super) fn failed(&self) -> &RoaringBitmap {
+        &self.failed
+    }
+
+    pub(super) fn processes(&self) -> &Processes {
+        &self.processes
+    }
+
+    pub(super) fn processes_mut(&mut self) -> &mut Processes {
+        &mut self.processes
+    }
+
+    /// Whether any case has run to its end.
+    pub(super) fn has_result(&self) -> bool {
+        self.has_result
     }
 
     pub fn has_failure(&self) -> bool {
@@ -127,6 +192,7 @@ impl Shard {
             self.in_flight = in_flight;
         }
         self.sequences.insert(sequence);
+        self.first_case_began = self.first_case_began.or(in_flight.map(|_| now));
     }
 
     pub(super) fn note_answered(&mut self, case: CaseIndex) {
@@ -137,6 +203,7 @@ impl Shard {
     pub(super) fn note_finished(&mut self, case: CaseIndex) -> bool {
         let was_pending = self.pending.remove(case);
         self.has_progressed |= was_pending;
+        self.has_result = true;
         was_pending
     }
 
@@ -151,10 +218,14 @@ impl Shard {
         let is_drawn = |case| !self.has_audit || audit::is_drawn(seed, case, share);
         let is_audited = share > 0.0
             && matches!(outcome, Outcome::Passed | Outcome::Skipped)
-            && matches!(subject, Subject::Case(case) if is_drawn(case));
+            && matches!(subject, Subject::Case(case) if !self.is_extra(case) && is_drawn(case));
         self.has_audit |= is_audited;
         self.has_failure |= outcome.is_failure();
         self.has_hang |= result.is_hang();
+        self.seconds += f64::from(result.seconds());
+        if let (Subject::Case(case), true) = (subject, outcome.is_failure()) {
+            self.failed.insert(case);
+        }
         self.latest = Some((subject, outcome.is_failure()));
         is_audited
     }
@@ -169,6 +240,14 @@ impl Shard {
 
     pub(super) fn set_suspension(&mut self, reason: Arc<str>) {
         self.suspension = Some(reason);
+    }
+
+    /// Gives the cases that go back to the queue.
+    pub(super) fn release(&mut self) -> RoaringBitmap {
+        let unstarted = self.unstarted().unwrap_or_default();
+        self.pending -= &unstarted;
+        self.released |= &unstarted;
+        unstarted
     }
 
     /// Gives the cases that must go back to the queue.

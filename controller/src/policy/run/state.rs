@@ -10,7 +10,7 @@ use gfxfarm_jobs::report::{Counts, RunState, SUITE_CASE};
 use gfxfarm_jobs::result::{CaseIndex, Outcome};
 use gfxfarm_jobs::target::Pool;
 
-use super::attempt::{Attempt, evidence};
+use super::attempt::Attempt;
 use super::devices::Devices;
 use super::news::News;
 use super::shard::Shard;
@@ -155,7 +155,9 @@ impl Run {
 
     /// One item for each of the subject's attempts.
     pub fn evidence(&self, task: TaskIndex, subject: Subject) -> Vec<Evidence<'_>> {
-        evidence(&self.shards, subject, self.tasks[task].attempts(subject))
+        let context =
+            Context { shards: &self.shards, devices: &self.devices, retry: self.plan.retry };
+        self.tasks[task].evidence(subject, &context)
     }
 
     /// What the task's phase should be, given those of the tasks before it.
@@ -241,9 +243,14 @@ impl Run {
                 self.end_case_in_flight(*shard, outcome, reason);
                 self.end_shard(*shard, lost.then_some(reason), *at);
             }
+            Event::Released { shard } => {
+                let shard = &mut self.shards[*shard as usize];
+                let (cases, task) = (shard.release(), shard.grant().task);
+                self.change(task, |task, _| task.take_back(&cases));
+            }
             Event::Quarantined { device, reason, outlier } => self.excuse(device, reason, *outlier),
             Event::Suspended { agent, reason } => self.void_results_of(agent, reason),
-            Event::AuditsWaived { task } => self.change(*task, Task::waive_audits),
+            Event::AuditsWaived { task } => self.change(*task, Task::waive_optional_work),
             Event::Abandoned { task, reason } => self.change(*task, |it, _| it.abandon(reason)),
             Event::Ended { state, reason } => {
                 self.ending = Some(Ending { at: *at, state: *state, reason: reason.clone() });
@@ -266,14 +273,18 @@ impl Run {
         match event {
             Event::Submitted(_) => false,
             Event::Leased(grant) => {
+                let is_its = |of| self.shard(of).is_some_and(|it| it.grant().task == grant.task);
                 grant.shard as usize == self.shards.len()
+                    && !matches!(grant.purpose, Purpose::Repeat(of) if !is_its(of))
                     && has_cases(grant.task, grant.cases.iter().last())
             }
             Event::Reported(report) => self.shard(report.shard).is_some_and(|shard| {
                 let last = report.cases.iter().copied().max().max(report.in_flight);
                 has_cases(shard.grant().task, last)
             }),
-            Event::Revoked { shard, .. } => self.shard(*shard).is_some(),
+            Event::Revoked { shard, .. } | Event::Released { shard } => {
+                self.shard(*shard).is_some()
+            }
             Event::AuditsWaived { task } | Event::Abandoned { task, .. } => has_cases(*task, None),
             Event::Reopened { kept, .. } => {
                 kept.iter().all(|kept| has_cases(kept.task, kept.cases.iter().last()))
@@ -304,7 +315,11 @@ impl Run {
     fn take_report(&mut self, report: &ShardReport, now: Time) {
         let number = report.shard as usize;
         self.shards[number].note_report(report.sequence, report.in_flight, now);
+        let mut new_processes = report.new_processes.iter().peekable();
         for (case, execution) in report.results() {
+            if new_processes.next_if_eq(&&case).is_some() {
+                self.shards[number].processes_mut().start_another();
+            }
             if !self.shards[number].answered().contains(case) {
                 self.shards[number].note_answered(case);
                 self.add_attempt(report.shard, Subject::Case(case), execution.clone());
@@ -333,13 +348,47 @@ impl Run {
         }
         let mut earlier = self.tasks[task].attempts(subject).iter();
         let had_passed = earlier.any(|it| it.execution.outcome() == Outcome::Passed);
-        let steady = self.devices.is_steady_apart_from(shard.grant(), subject);
         self.devices.note_result(shard.grant(), subject, outcome, had_passed);
+        let says_nothing_new = match (subject, outcome) {
+            (Subject::Case(case), Outcome::Passed | Outcome::Skipped) => {
+                shard.is_extra(case) && self.tasks[task].cases().is_simple(case)
+            }
+            (Subject::Case(case), Outcome::Interrupted) => {
+                shard.is_extra(case) || shard.is_released(case)
+            }
+            _ => false,
+        };
+        let affected = finished_case.map(|case| self.place_in_process(number, case, outcome));
         if outcome.is_failure() || outcome == Outcome::Lost {
             self.announce_attempt(number, subject, &execution);
         }
-        let attempt = Attempt { shard: number, execution, steady, audited, inherited: false };
-        self.change(task, |task, context| task.add_attempt(subject, attempt, context));
+        let attempt = Attempt { shard: number, execution, audited, inherited: false };
+        self.change(task, |task, context| {
+            if !says_nothing_new {
+                task.add_attempt(subject, attempt, context);
+            }
+            for case in affected.into_iter().flatten() {
+                task.judge(Subject::Case(case), context);
+            }
+        });
+    }
+
+    /// Gives the earlier failures of the process that this result bears on.
+    fn place_in_process(
+        &mut self,
+        number: ShardNumber,
+        case: CaseIndex,
+        outcome: Outcome,
+    ) -> Vec<CaseIndex> {
+        let task = self.shards[number as usize].grant().task;
+        let is_harmless = outcome.is_failure() && self.tasks[task].is_harmless(case, &self.shards);
+        let processes = self.shards[number as usize].processes_mut();
+        match outcome {
+            _ if !self.plan.tasks[task].shares_process => Vec::new(),
+            Outcome::Passed => processes.note_pass(),
+            _ if outcome.is_failure() => Vec::from_iter(processes.note_failure(case, is_harmless)),
+            _ => Vec::new(),
+        }
     }
 
     fn end_case_in_flight(&mut self, number: ShardNumber, outcome: Outcome, reason: &str) {
@@ -357,7 +406,13 @@ impl Run {
             self.end_case_in_flight(number, Outcome::Lost, reason);
         }
         let (suite_result, reason) = read_end(&self.shards[index], &close.end, now);
+        let has_failed = suite_result.as_ref().is_some_and(|it| it.outcome().is_failure());
+        let ran_nothing = matches!(close.end, End::Ran) && !self.shards[index].has_result();
+        if (has_failed || ran_nothing) && !grant.purpose.is_listing() {
+            self.change(grant.task, |task, _| task.listers_mut().doubt());
+        }
         match (grant.purpose, suite_result) {
+            (Purpose::Relist, _) => {}
             (Purpose::Suite(check), Some(result)) => {
                 self.shards[index].note_progress();
                 self.add_attempt(number, Subject::Suite(check), result);
@@ -389,10 +444,20 @@ impl Run {
         if let Some(seconds) = close.startup_seconds.or(known.and_then(|it| it.start_seconds)) {
             self.change(grant.task, |task, _| task.note_start(seconds));
         }
-        if let Some(listed) = listed.filter(|_| self.tasks[grant.task].listing().is_none()) {
-            let listed = plan.tasks[grant.task].fixed.as_ref().map_or(listed, |it| &it.listed);
-            self.change(grant.task, |task, _| task.set_listing(listed));
-        }
+        let End::Listed(digest) = close.end else { return };
+        self.change(grant.task, |task, _| match (task.listing(), listed) {
+            (None, Some(listed)) => {
+                let was_stored = known.is_some_and(|it| it.digest == digest) && grant.attempt == 1;
+                task.listers_mut().note_first(grant, listed.cases, was_stored);
+                let fixed = plan.tasks[grant.task].fixed.as_ref();
+                task.set_listing(fixed.map_or(listed, |it| &it.listed));
+            }
+            (Some(own), other) if grant.purpose == Purpose::Relist => {
+                let other = other.filter(|other| other.digest != own.digest);
+                task.listers_mut().note_another(grant, other.map(|it| it.cases));
+            }
+            _ => {}
+        });
     }
 
     /// With no reason, the shard was stopped on purpose.
@@ -408,13 +473,13 @@ impl Run {
         });
     }
 
-    fn excuse(&mut self, device: &DeviceName, reason: &str, is_outlier: bool) {
-        if self.devices.may_be_excused(device) {
+    fn excuse(&mut self, device: &DeviceName, reason: &str, is_proven_bad: bool) {
+        if self.devices.contains(device) && (is_proven_bad || !self.devices.was_excused(device)) {
             let excuse = Arc::<str>::from(format!("the device was quarantined: {reason}"));
             let its = self.shards.iter_mut().filter(|shard| shard.grant().device == *device);
             its.for_each(|shard| shard.set_excuse(Arc::clone(&excuse)));
         }
-        self.devices.note_quarantine(device, is_outlier);
+        self.devices.note_quarantine(device, is_proven_bad);
         self.judge_all();
         self.announce(None, format!("{device} is quarantined: {reason}"));
     }
@@ -444,30 +509,27 @@ impl Run {
         }
     }
 
-    /// A fault has moved if its case has also passed in that pool. The count bears on every case that
-    /// has faulted there, so all of those are judged again.
+    /// The count bears on every case that has faulted in the pool.
     fn count_moved_faults(&mut self) {
-        let tasks = self.with_faults.union(&self.changed);
-        let faulted = tasks.flat_map(|&task| self.tasks[task].faulted().map(move |it| (task, it)));
-        let faulted = Vec::from_iter(faulted);
-        let mut moved: BTreeMap<Pool, u32> = BTreeMap::new();
-        for &(task, subject) in &faulted {
-            let attempts = self.evidence(task, subject);
-            let faults = attempts.iter().filter(|it| it.class.is_fault());
-            for fault in faults.filter(|it| it.is_unexcused_failure() && it.is_from_this_run()) {
-                let has_moved = attempts.iter().any(|it| it.is_pass() && it.pool == fault.pool);
-                *moved.entry(fault.pool.clone()).or_default() += u32::from(has_moved);
-            }
-        }
-        self.devices.set_moved_faults(&moved);
-        for (task, subject) in faulted {
-            self.change(task, |task, context| task.judge(subject, context));
+        let tasks = Vec::from_iter(self.with_faults.union(&self.changed).copied());
+        let moved = |pool: &Pool| {
+            tasks.iter().filter_map(|&task| self.tasks[task].faults().moved().get(pool)).sum()
+        };
+        let has_changed = self.devices.set_moved_faults(moved, self.plan.retry);
+        if has_changed {
+            tasks.into_iter().for_each(|task| self.change(task, Task::judge_faults));
         }
     }
 
     /// A task comes after those that it needs, so going in order settles each just once.
     fn update_phases(&mut self) {
         while let Some(index) = self.changed.pop_first() {
+            let (shards, devices) = (&self.shards, &self.devices);
+            self.tasks[index].plan_experiments(&Context {
+                shards,
+                devices,
+                retry: self.plan.retry,
+            });
             let (phase, task) = (self.due_phase(index), &mut self.tasks[index]);
             let was_over = task.is_over();
             task.set_phase(phase);
@@ -477,7 +539,7 @@ impl Run {
             let is_halted_but_running = task.halt_reason().is_some() && task.is_running();
             for (set, belongs) in [
                 (&mut self.unfinished, !task.is_over()),
-                (&mut self.with_faults, task.has_faults()),
+                (&mut self.with_faults, task.faults().subjects().next().is_some()),
                 (&mut self.halted_but_running, is_halted_but_running),
             ] {
                 if belongs {

@@ -1,7 +1,7 @@
 //! One suite on one target: its listing, its cases, its checks, and the work that they call for.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -11,15 +11,20 @@ use gfxfarm_jobs::report::{Counts, Status};
 use gfxfarm_jobs::result::CaseIndex;
 use roaring::RoaringBitmap;
 
-use super::attempt::{Attempt, evidence};
+use super::attempt::{Attempt, Settled, evidence};
 use super::cases::Cases;
 use super::check::Check;
 use super::devices::Devices;
+use super::experiments::{Circumstances, Experiments};
+use super::faults::Faults;
+use super::listers::Listers;
 use super::shard::Shard;
 use super::timings::Timings;
-use crate::policy::blame::{FIRST_RUN, OutcomeClass, Rerun, Rules, audit, judge};
+use crate::policy::blame::{
+    Budget, Evidence, FIRST_RUN, Fate, OutcomeClass, Rerun, Rules, audit, fate_of, judge, weigh,
+};
 use crate::policy::journal::{Grant, Kept, Purpose};
-use crate::policy::model::{Listed, Subject, SuiteCheck, TaskPlan, Time};
+use crate::policy::model::{Listed, ShardNumber, Subject, SuiteCheck, TaskPlan, Time};
 
 /// This many failures with no pass stop a suite.
 const FAILURES_TO_STOP: usize = 20;
@@ -36,11 +41,19 @@ pub struct Task {
     /// The listing is there from the start.
     checks: BTreeMap<SuiteCheck, Check>,
     timings: Timings,
+    faults: Faults,
+    listers: Listers,
+    experiments: Experiments,
+    /// For each case that has victims in a shard.
+    fates: BTreeMap<(ShardNumber, CaseIndex), Fate>,
     phase: Phase,
     live_shards: u32,
     lacks: Option<String>,
     abandoned: Option<String>,
     audits_waived: bool,
+    /// Volunteers' agents that passed a case which the lab failed. All their results are audited.
+    contradicted: BTreeSet<AgentName>,
+    shares_process: bool,
     retry_whole_shard: bool,
     largest_gib: u64,
     /// Hosts that could not start the work: until when others go first, and how often it happened.
@@ -89,6 +102,34 @@ impl Task {
         &self.timings
     }
 
+    pub fn faults(&self) -> &Faults {
+        &self.faults
+    }
+
+    pub fn listers(&self) -> &Listers {
+        &self.listers
+    }
+
+    pub(super) fn experiments(&self) -> &Experiments {
+        &self.experiments
+    }
+
+    pub fn budget_left(&self) -> Budget {
+        self.budget().after(self.experiments.spent()).unwrap_or(Budget::NOTHING)
+    }
+
+    fn budget(&self) -> Budget {
+        Budget::of_suite(self.cases.len(), self.are_starts_cheap())
+    }
+
+    pub fn are_starts_cheap(&self) -> bool {
+        !self.timings.is_start_costly()
+    }
+
+    fn may_experiment(&self) -> bool {
+        self.are_starts_cheap() && self.experiments.allows_single_cases(self.budget())
+    }
+
     pub fn phase(&self) -> &Phase {
         &self.phase
     }
@@ -121,27 +162,26 @@ impl Task {
             counts.not_run += counts.total - counts.settled();
         }
         counts.add(Some(Status::Skipped), self.listing().map_or(0, |it| it.skipped.into()));
-        if let Some((status, _)) = self.suite_case() {
-            counts.add(status, 1);
+        if let Some(settled) = self.suite_case() {
+            counts.add(settled.map(|it| it.status), 1);
         }
         counts
     }
 
-    /// The status and reason of the `(suite)` case, if there is one: the worst of its checks'.
-    pub fn suite_case(&self) -> Option<(Option<Status>, Option<Cow<'_, str>>)> {
+    /// The `(suite)` case, if there is one: the worst of its checks.
+    pub fn suite_case(&self) -> Option<Option<Settled<'_>>> {
         if let Some(lacks) = &self.lacks {
-            return Some((Some(Status::Failed), Some(lacks.into())));
+            return Some(Some(Settled::plain(Status::Failed, Some(lacks))));
         }
         let was_never_listed = self.is_over() && self.listing.is_none();
         let shown = self.checks().filter(|&(key, check)| {
             check.has_failure() || (key == SuiteCheck::Listing && was_never_listed)
         });
-        let states = shown.map(|(_, check)| match (check.settled(), self.halt_reason()) {
-            (Some((status, reason)), _) => (Some(status), reason),
-            (None, Some(reason)) => (Some(Status::NotRun), Some(reason.into())),
-            (None, None) => (None, None),
-        });
-        states.max_by_key(|&(status, _)| (status == Some(Status::Failed), status.is_none(), status))
+        let halted = || Some(Settled::plain(Status::NotRun, Some(self.halt_reason()?)));
+        shown.map(|(_, check)| check.settled().or_else(halted)).max_by_key(|settled| {
+            let status = settled.as_ref().map(|it| it.status);
+            (status == Some(Status::Failed), status.is_none(), status)
+        })
     }
 
     /// A `(suite)` that was merely flaky has tested nothing.
@@ -154,11 +194,16 @@ impl Task {
     }
 
     pub fn has_work(&self) -> bool {
-        !self.cases.is_queue_empty() || self.checks_to_run().next().is_some()
+        !self.cases.is_queue_empty()
+            || self.checks_to_run().next().is_some()
+            || self.experiments.next_launches().next().is_some()
     }
 
-    pub fn awaits_audits(&self) -> bool {
-        self.cases.reruns().keys().any(|rerun| rerun.auditing.is_some())
+    /// Whether audits or experiments are queued.
+    pub fn has_optional_work(&self) -> bool {
+        let checks = self.checks_to_run().map(|(.., rerun)| rerun);
+        self.cases.reruns().keys().chain(checks).any(Rerun::is_optional)
+            || self.experiments.next_launches().next().is_some()
     }
 
     /// What may be leased now, in the order that it should be: retries go before fresh work.
@@ -172,13 +217,18 @@ impl Task {
         if self.checks_to_run().any(|(_, check, _)| check.blocked_case().is_some()) {
             return demands;
         }
+        demands.extend(self.experiments.next_launches().map(|next| Demand {
+            rerun: &next.rerun,
+            purpose: Purpose::Repeat(next.of),
+            cases: Cow::Borrowed(&next.cases),
+        }));
         let sample = self.sample().filter(|sample| !self.cases.unfinished(sample).is_empty());
         let reruns = self.cases.reruns().iter().map(|(rerun, queue)| (rerun, Cow::Borrowed(queue)));
         for (rerun, queue) in reruns.chain(self.fresh_queues()) {
             let cases =
                 if let Some(sample) = &sample { Cow::Owned(sample & &*queue) } else { queue };
             let purpose = match rerun {
-                Rerun { replay: Some(_), .. } => Purpose::Replay,
+                Rerun { is_experiment: true, .. } => Purpose::Isolate,
                 Rerun { auditing: Some(_), .. } => Purpose::Audit,
                 _ => Purpose::Cases,
             };
@@ -210,18 +260,24 @@ impl Task {
         })
     }
 
-    pub(super) fn has_faults(&self) -> bool {
-        !self.cases.faulted().is_empty() || self.checks.values().any(Check::has_faulted)
+    /// One item for each of the subject's attempts.
+    pub(super) fn evidence<'a>(&'a self, subject: Subject, run: &Context<'a>) -> Vec<Evidence<'a>> {
+        let is_start = matches!(subject, Subject::Suite(key) if self.is_of_a_start(key));
+        weighed(run, subject, self.attempts(subject), &self.fates, is_start)
     }
 
-    /// What may be judged differently once its pool behaves differently.
-    pub(super) fn faulted(&self) -> impl Iterator<Item = Subject> {
-        self.cases.faulted().iter().map(Subject::Case).chain(self.failed_checks())
+    /// Whether a pass has followed a failure of this case in its process.
+    pub(super) fn is_harmless(&self, case: CaseIndex, shards: &[Shard]) -> bool {
+        self.cases.attempts(case).iter().any(|attempt| {
+            let processes = shards[attempt.shard as usize].processes();
+            attempt.execution.outcome().is_failure()
+                && !processes.is_culprit(case)
+                && !processes.is_victim(case)
+        })
     }
 
-    /// What may have failed on one device and passed on another.
-    pub(super) fn mixed(&self) -> impl Iterator<Item = Subject> {
-        self.cases.mixed().map(Subject::Case).chain(self.failed_checks())
+    fn is_of_a_start(&self, key: SuiteCheck) -> bool {
+        key == SuiteCheck::Listing || self.checks.get(&key).and_then(Check::blocked_case).is_some()
     }
 
     fn failed_checks(&self) -> impl Iterator<Item = Subject> {
@@ -265,11 +321,17 @@ impl Task {
             cases: Cases::default(),
             checks: BTreeMap::from([(SuiteCheck::Listing, Check::default())]),
             timings: Timings::default(),
+            faults: Faults::default(),
+            listers: Listers::default(),
+            experiments: Experiments::default(),
+            fates: BTreeMap::new(),
             phase: Phase::Active,
             live_shards: 0,
             lacks: plan.lacks.clone(),
             abandoned: None,
             audits_waived: false,
+            contradicted: BTreeSet::new(),
+            shares_process: plan.shares_process,
             retry_whole_shard: plan.retry_whole_shard,
             largest_gib: plan.largest_gib,
             avoided: BTreeMap::new(),
@@ -286,6 +348,10 @@ impl Task {
         self.listing = Some(listed.clone());
     }
 
+    pub(super) fn listers_mut(&mut self) -> &mut Listers {
+        &mut self.listers
+    }
+
     pub(super) fn note_start(&mut self, seconds: f32) {
         self.timings.note_start(seconds);
     }
@@ -296,7 +362,14 @@ impl Task {
         if let Purpose::Suite(key) = grant.purpose {
             self.checks.entry(key).or_default().lease();
         }
-        let taken = self.cases.lease(&grant.cases.iter().collect());
+        if grant.purpose == Purpose::Relist {
+            self.listers.note_lease(grant);
+        }
+        self.experiments.start_shard(grant, &self.cases, context.shards);
+        let taken = match grant.purpose {
+            Purpose::Repeat(_) => RoaringBitmap::new(),
+            _ => self.cases.lease(&grant.cases.iter().collect()),
+        };
         if grant.profile.pool.memory_gib > self.largest_gib {
             self.largest_gib = grant.profile.pool.memory_gib;
             self.judge_all(context);
@@ -313,11 +386,28 @@ impl Task {
         context: &Context,
     ) {
         self.live_shards -= 1;
-        self.cases.give_back(unfinished, reason.filter(|_| !shard.has_progressed()));
+        let is_fruitless = !shard.has_progressed() && !shard.grant().purpose.is_experiment();
+        self.cases.give_back(unfinished, reason.filter(|_| is_fruitless));
+        if shard.grant().purpose == Purpose::Relist {
+            self.listers.note_end(shard.grant());
+        }
+        let mut affected = self.experiments.end_shard(shard, &self.cases, context.shards);
+        if shard.grant().attempt > 1 {
+            // Its versions have only now come, and they tell how one host differs from another.
+            let is_flaky = |&case: &CaseIndex| self.cases.status(case) == Some(Status::Flaky);
+            affected.extend(shard.answered().iter().filter(is_flaky));
+        }
+        for case in affected {
+            self.judge(Subject::Case(case), context);
+        }
         if let Purpose::Suite(key) = shard.grant().purpose {
             self.checks.entry(key).or_default().end_lease(shard.grant().shard, reason);
             self.judge(Subject::Suite(key), context);
         }
+    }
+
+    pub(super) fn take_back(&mut self, cases: &RoaringBitmap) {
+        self.cases.give_back(cases, None);
     }
 
     pub(super) fn open_check(&mut self, shard: &Shard) -> SuiteCheck {
@@ -330,14 +420,22 @@ impl Task {
         self.cases.note_finished(case);
     }
 
-    pub(super) fn add_attempt(&mut self, subject: Subject, attempt: Attempt, context: &Context) {
+    pub(super) fn add_attempt(
+        &mut self,
+        subject: Subject,
+        mut attempt: Attempt,
+        context: &Context,
+    ) {
         match subject {
             Subject::Case(case) => {
+                let Grant { device, profile, .. } = context.shards[attempt.shard as usize].grant();
                 if self.cases.attempts(case).is_empty() {
-                    let device = &context.shards[attempt.shard as usize].grant().device;
+                    attempt.audited |= self.contradicted.contains(&device.agent)
+                        && !attempt.execution.outcome().is_failure();
                     self.timings.note_first_attempt(device, case, &attempt.execution);
                 }
-                self.cases.add_attempt(case, attempt);
+                self.timings.note_attempt(case, &attempt.execution);
+                self.cases.add_attempt(case, attempt, profile.volunteer.is_some());
             }
             Subject::Suite(key) => self.checks.entry(key).or_default().add_attempt(attempt),
         }
@@ -350,33 +448,91 @@ impl Task {
         }
         let rules = Rules {
             retry: context.retry,
-            retry_whole_shard: self.retry_whole_shard,
             largest_gib: self.largest_gib,
             health: &|pool| context.devices.health(pool),
+            are_starts_cheap: self.are_starts_cheap(),
+            may_experiment: false,
+            has_no_other_witness: self.audits_waived,
+            fails_in_order: None,
         };
-        let mut attempts = evidence(context.shards, subject, self.attempts(subject));
-        let has_faulted = attempts.iter().any(|attempt| attempt.class.is_fault());
         match subject {
-            Subject::Case(case) => {
-                let state = audit::review(&attempts, judge(&attempts, &rules), self.audits_waived);
-                self.cases.set_state(case, state, has_faulted);
-            }
-            Subject::Suite(key) => {
-                let blocked_case = self.checks.get(&key).and_then(Check::blocked_case);
-                if key == SuiteCheck::Listing || blocked_case.is_some() {
-                    // A program that would not start has computed nothing, right or wrong.
-                    let wrong = attempts.iter_mut().filter(|it| it.class == OutcomeClass::Wrong);
-                    wrong.for_each(|attempt| attempt.class = OutcomeClass::Crash);
-                }
-                let state = judge(&attempts, &rules);
-                let check = self.checks.entry(key).or_default();
-                check.set_state(state, has_faulted);
-                if let Some(case) = blocked_case.filter(|_| check.is_exhausted()) {
-                    let why = "the program failed before this case began";
-                    self.cases.give_up(&RoaringBitmap::from([case]), why);
-                }
+            Subject::Case(case) => self.judge_case(case, rules, context),
+            Subject::Suite(key) => self.judge_check(key, &rules, context),
+        }
+    }
+
+    fn judge_case(&mut self, case: CaseIndex, rules: Rules, context: &Context) {
+        let (subject, fails_in_order) =
+            (Subject::Case(case), self.experiments.fails_in_order(case));
+        let rules = Rules { may_experiment: self.may_experiment(), fails_in_order, ..rules };
+        let attempts = weighed(context, subject, self.cases.attempts(case), &self.fates, false);
+        let state = audit::review(&attempts, judge(&attempts, &rules), self.audits_waived);
+        self.faults.note(subject, &attempts);
+        self.experiments.note_case(case, &attempts, state.status());
+
+        let (fate, mut victims) = (fate_of(&attempts, &state), Vec::new());
+        for attempt in attempts.iter().filter(|it| it.has_victims() && it.is_from_this_run()) {
+            let earlier = self.fates.insert((attempt.shard, case), fate);
+            if earlier.unwrap_or(Fate::Undecided) != fate {
+                victims.extend(context.shards[attempt.shard as usize].processes().victims_of(case));
             }
         }
+        let contradicted = audit::contradicted(&attempts, &state).cloned();
+        self.cases.set_state(case, state);
+        victims.into_iter().for_each(|victim| self.judge(Subject::Case(victim), context));
+        if let Some(agent) = contradicted.filter(|agent| !self.contradicted.contains(agent)) {
+            self.audit_all_from(agent, context);
+        }
+    }
+
+    fn audit_all_from(&mut self, agent: AgentName, context: &Context) {
+        let simple = (0..self.cases.len()).filter(|&case| self.cases.is_simple(case));
+        let mut simple =
+            Vec::from_iter(simple.map(|case| (case, self.cases.attempts(case)[0].shard)));
+        simple.retain(|&(_, shard)| context.shards[shard as usize].grant().device.agent == agent);
+        self.contradicted.insert(agent);
+        for (case, shard) in simple {
+            self.cases.draw_for_audit(case, shard);
+            self.judge(Subject::Case(case), context);
+        }
+    }
+
+    fn judge_check(&mut self, key: SuiteCheck, rules: &Rules, context: &Context) {
+        let (subject, is_start) = (Subject::Suite(key), self.is_of_a_start(key));
+        let check = self.checks.entry(key).or_default();
+        let attempts = weighed(context, subject, check.attempts(), &self.fates, is_start);
+        self.faults.note(subject, &attempts);
+        let state = judge(&attempts, rules);
+        check.set_state(state);
+        if let Some(case) = check.blocked_case().filter(|_| check.is_exhausted()) {
+            let why = "the program failed before this case began";
+            self.cases.give_up(&RoaringBitmap::from([case]), why);
+        }
+    }
+
+    pub(super) fn judge_faults(&mut self, context: &Context) {
+        for subject in Vec::from_iter(self.faults.subjects()) {
+            self.judge(subject, context);
+        }
+    }
+
+    /// Queues the experiments that are due, and drops those that can no longer be afforded.
+    pub(super) fn plan_experiments(&mut self, context: &Context) {
+        if !self.may_experiment() {
+            let queued = self.cases.reruns().iter().filter(|(rerun, _)| rerun.is_experiment);
+            for case in Vec::from_iter(queued.flat_map(|(_, cases)| cases)) {
+                self.judge(Subject::Case(case), context);
+            }
+        }
+        let now = Circumstances {
+            cases: &self.cases,
+            shards: context.shards,
+            devices: context.devices,
+            are_starts_cheap: self.are_starts_cheap(),
+            shares_process: self.shares_process,
+            retry_whole_shard: self.retry_whole_shard,
+        };
+        self.experiments.plan(self.budget(), &now);
     }
 
     pub(super) fn judge_all(&mut self, context: &Context) {
@@ -391,8 +547,13 @@ impl Task {
         cases.iter().for_each(|case| self.cases.doubt(case));
     }
 
-    pub(super) fn waive_audits(&mut self, context: &Context) {
-        self.audits_waived = true;
+    pub(super) fn waive_optional_work(&mut self, context: &Context) {
+        let checks = self.checks_to_run().map(|(.., rerun)| rerun);
+        let queued = Vec::from_iter(self.cases.reruns().keys().chain(checks));
+        let has_audits = queued.iter().any(|rerun| rerun.auditing.is_some());
+        let has_experiments = queued.iter().any(|rerun| rerun.is_experiment);
+        self.audits_waived |= has_audits;
+        self.experiments.waive(has_experiments);
         self.judge_all(context);
     }
 
@@ -414,12 +575,30 @@ impl Task {
     pub(super) fn reopen(&mut self, kept: &[&Kept], context: &Context) {
         for (key, check) in &mut self.checks {
             let result = kept.iter().find(|kept| kept.checks.contains(key));
-            check.reopen(result.map(|kept| (kept.status, kept.reason.as_deref())));
+            check.reopen(result.copied());
         }
         self.cases.reopen(kept);
+        self.faults = Faults::default();
+        self.experiments = Experiments::default();
         self.abandoned = None;
         self.audits_waived = false;
         self.avoided.clear();
         self.judge_all(context);
     }
+}
+
+fn weighed<'a>(
+    context: &Context<'a>,
+    subject: Subject,
+    attempts: &'a [Attempt],
+    fates: &BTreeMap<(ShardNumber, CaseIndex), Fate>,
+    is_start: bool,
+) -> Vec<Evidence<'a>> {
+    let fate_of = |shard, culprit| fates.get(&(shard, culprit)).copied().unwrap_or(Fate::Undecided);
+    let mut all = evidence(context.shards, subject, attempts, fate_of);
+    // A program that would not start has computed nothing, right or wrong.
+    let wrong = all.iter_mut().filter(|it| is_start && it.class == OutcomeClass::Wrong);
+    wrong.for_each(|attempt| attempt.class = OutcomeClass::Crash);
+    weigh(&mut all, context.retry);
+    all
 }

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use gfxfarm_jobs::id::DeviceName;
 use gfxfarm_jobs::result::{CaseIndex, Outcome};
+use gfxfarm_jobs::wire::early_stop_after;
+use roaring::RoaringBitmap;
 
 use crate::policy::journal::Execution;
 use crate::policy::model::{Forecast, Listed, SHORTEST_SECONDS};
@@ -14,6 +17,8 @@ const NOTABLE_START_SECONDS: f64 = 1.0;
 const CASES_PER_COSTLY_START: f64 = 100.0;
 /// What a case is taken to last until one has been timed. rocBLAS's average is 11 ms.
 const GUESSED_CASE_SECONDS: f64 = 0.01;
+/// Once so many cases were stopped early that are, or may be, only slow, no more are.
+const EARLY_STOPS_IN_DOUBT: u64 = 4;
 
 #[derive(Default)]
 pub struct Timings {
@@ -23,6 +28,10 @@ pub struct Timings {
     unattempted_seconds: f64,
     /// The seconds that each device took, and the seconds forecast for the same cases.
     paces: BTreeMap<DeviceName, (f64, f64)>,
+    /// The cases that were stopped early, until another attempt shows that they are not just slow.
+    early_stops: RoaringBitmap,
+    /// The cases that passed, after so long that they would have been stopped early.
+    slow: RoaringBitmap,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,6 +71,20 @@ impl Timings {
         self.case.get()
     }
 
+    /// The mean of the run's cases, apart from so many that took so long in all.
+    pub fn case_seconds_without(&self, cases: u64, seconds: f64) -> Option<f64> {
+        let others = u64::from(self.case.count).checked_sub(cases).filter(|&others| others > 0)?;
+        Some(((self.case.sum - seconds) / others as f64).max(SHORTEST_SECONDS.into()))
+    }
+
+    pub fn slow(&self) -> &RoaringBitmap {
+        &self.slow
+    }
+
+    pub fn may_stop_early(&self) -> bool {
+        self.early_stops.len() < EARLY_STOPS_IN_DOUBT
+    }
+
     pub fn case_seconds_or_guess(&self) -> f64 {
         self.case.get().unwrap_or(GUESSED_CASE_SECONDS)
     }
@@ -93,6 +116,18 @@ impl Timings {
 
     pub(super) fn note_start(&mut self, seconds: f32) {
         self.start.add(seconds);
+    }
+
+    pub(super) fn note_attempt(&mut self, case: CaseIndex, result: &Execution) {
+        let Some(usual) = self.forecast().and_then(|forecast| forecast.usual(case)) else { return };
+        let limit = early_stop_after(Duration::try_from_secs_f64(usual).unwrap_or(Duration::MAX));
+        if result.stopped_early() {
+            self.early_stops.insert(case);
+        } else if result.outcome() == Outcome::Passed && result.seconds() > limit.as_secs_f32() {
+            self.slow.insert(case);
+        } else {
+            self.early_stops.remove(case);
+        }
     }
 
     pub(super) fn note_first_attempt(

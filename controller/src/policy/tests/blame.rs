@@ -1,4 +1,4 @@
-//! Rules 6 to 8: whether the build, a device or a whole pool is at fault.
+//! Whether the build, a device or a whole pool is at fault.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +34,7 @@ fn an_early_stop_alone_never_fails_a_case() {
     let job = format!("retry: {{attempts: 1}}\n{ONE_SUITE}");
     assert_eq!(outline(&world.run(&job)), "passed: ");
     let with_history = world.run(&job);
-    assert_eq!(outline(&with_history), "passed: c0 flaky");
+    assert_eq!(outline(&with_history), "passed: c0 passed");
     assert!(!with_history.cases[0].attempts[0].counted);
 }
 
@@ -56,14 +56,13 @@ fn one_bad_device_among_three_is_quarantined_and_returns_once_it_is_well() {
 }
 
 #[test]
-fn the_outlier_test_takes_no_more_than_half_of_a_pool() {
+fn one_sound_peer_shows_any_number_of_devices_to_be_bad() {
     let mut world =
         World::new(300, |call| Act::Fault.when(call.is_case() && call.host != "h0")).with_hosts(3);
-    let id = world.submit(ONE_SUITE);
-    world.step_until(|world| {
-        assert!(world.quarantined().len() <= 1);
-        world.farm.open_run(&id).is_none()
-    });
+    let report = world.run(ONE_SUITE);
+    assert_eq!((report.verdict, report.counts.passed), (Some(Verdict::Passed), 300));
+    assert_says(&report.reasons, "h1/0: the device was quarantined");
+    assert_says(&report.reasons, "h2/0: the device was quarantined");
 }
 
 #[test]

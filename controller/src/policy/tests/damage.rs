@@ -44,7 +44,7 @@ fn a_retry_keeps_what_was_frozen_however_the_journal_would_be_judged_now() {
 
     let kept = |status, reason: Option<&str>, case, checks| {
         let (reason, cases) = (reason.map(String::from), [case].into_iter().collect());
-        Kept { task: 0, status, reason, cases, checks }
+        Kept { task: 0, status, reason, cases, checks, blame: None }
     };
     let kept = vec![
         kept(Status::Flaky, Some("as it was frozen"), 0, vec![]),

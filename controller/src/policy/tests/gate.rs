@@ -6,11 +6,12 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::*;
-use crate::policy::gate::{self, Gate, SecondTiming, suspects};
+use crate::policy::gate::{self, Control, Gate, SecondTiming, suspects};
 use crate::policy::model::Time;
 use crate::policy::results::{Note, Results, Timing};
 
 const NEW_YEAR_2027: Time = Time(1_798_761_600_000);
+static NO_CONTROL: Control = Control::Missing(String::new());
 
 fn results(mut world: World, job: &str) -> Results {
     let id = world.run(job).run;
@@ -30,7 +31,7 @@ fn night(settings: &str, acts: &'static [Act]) -> Results {
 
 fn decide(run: &Results, baseline: Option<&Results>) -> GateReport {
     let gate = Gate { run, baseline, rules: &run.card.gate.rules, now: NEW_YEAR_2027 };
-    gate::decide(&gate, &[], &SecondTiming::Missing(String::new()))
+    gate::decide(&gate, (&[], &NO_CONTROL), (&[], &SecondTiming::Missing(String::new())))
 }
 
 /// As in `failed: c1 NewFailure, c2 Fixed`.
@@ -209,14 +210,22 @@ fn among_a_thousand_noisy_cases_only_the_one_that_doubled_is_slower_night_after_
         let repeated = suspects[0].cases.iter().flat_map(|(name, _)| vec![name.clone(); 7]);
         let again = [false, true].map(|is_new| build(repeated.clone().collect(), is_new));
         let gate = Gate { run: &after, baseline: Some(&before), rules, now: NEW_YEAR_2027 };
-        let report = gate::decide(&gate, &suspects, &SecondTiming::Measured(Box::new(again)));
+        let report = gate::decide(
+            &gate,
+            (&[], &NO_CONTROL),
+            (&suspects, &SecondTiming::Measured(Box::new(again))),
+        );
         assert_eq!(
             Vec::from_iter(report.changes[&Change::Slower].cases.iter().map(|it| &it.name)),
             ["c7"]
         );
         assert!(report.changes[&Change::Noise].count > 100);
 
-        let unmeasured = gate::decide(&gate, &suspects, &SecondTiming::Missing("no device".into()));
+        let unmeasured = gate::decide(
+            &gate,
+            (&[], &NO_CONTROL),
+            (&suspects, &SecondTiming::Missing("no device".into())),
+        );
         assert_eq!(unmeasured.verdict, Some(Verdict::Inconclusive));
     }
 }

@@ -1,17 +1,28 @@
 //! A simulated agent, whose programs do what a test tells them to.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
 use std::time::Duration;
 
 use gfxfarm_jobs::ability::Ability;
 use gfxfarm_jobs::blob::Digest;
-use gfxfarm_jobs::device::{DeviceInfo, Os};
+use gfxfarm_jobs::device::{DeviceInfo, Os, Versions};
 use gfxfarm_jobs::fault::Fault;
 use gfxfarm_jobs::id::{AgentName, LeaseId, RunId};
 use gfxfarm_jobs::result::{CaseIndex, Details, Finding, Outcome, Severity};
 use gfxfarm_jobs::wire::*;
 
 use crate::policy::model::{Caller, Time};
+
+/// Quick cases are reported together, about this often.
+const REPORT_SECONDS: f32 = 1.0;
+
+/// How long things take, unless an [`Act`] says.
+#[derive(Clone, Copy)]
+pub struct Seconds {
+    pub start: f32,
+    pub case: f32,
+}
 
 /// What the simulated program is about to do.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,7 +36,7 @@ pub enum Step {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Act {
     Pass,
-    /// A pass that takes this many seconds rather than one.
+    /// A pass that takes this many seconds, unless it is stopped early.
     Take(f32),
     Skip,
     TooBig,
@@ -50,11 +61,12 @@ pub struct Call {
     pub host: String,
     pub gpu: usize,
     pub run: RunId,
+    pub job: Digest,
     pub suite: String,
     pub step: Step,
     pub attempt: u32,
     /// The cases that the same process has run.
-    pub after: Vec<CaseIndex>,
+    pub after: Rc<Vec<CaseIndex>>,
     pub usual_ms: u32,
     pub repeats: u32,
 }
@@ -72,17 +84,21 @@ pub struct Machine {
 pub struct Gpu {
     pub status: DeviceStatus,
     pub broken: bool,
+    pub lists: Digest,
     shard: Option<Shard>,
 }
 
 struct Shard {
     lease: Lease,
     steps: VecDeque<(Step, u32)>,
-    after: Vec<CaseIndex>,
+    after: Rc<Vec<CaseIndex>>,
     sequence: u32,
-    /// What the current step will have done, and when.
-    doing: Option<(Time, Step, Act)>,
+    /// What its next report will tell of, and when.
+    doing: Option<(Time, Vec<Done>)>,
+    is_stopped: bool,
 }
+
+type Done = (Step, Act, Option<Execution>);
 
 impl Call {
     pub fn is(&self, case: CaseIndex) -> bool {
@@ -99,14 +115,14 @@ impl Act {
         if condition { self } else { Act::Pass }
     }
 
-    fn execution(self) -> Option<Execution> {
+    fn execution(self, seconds: f32, usual_ms: u32) -> Option<Execution> {
+        let limit = early_stop_after(Duration::from_millis(usual_ms.into())).as_secs_f32();
         let (outcome, fault) = match self {
-            Act::Pass => {
-                return Some(Execution { outcome: Outcome::Passed, seconds: 1.0, notes: None });
+            Act::Pass => return Some(Execution { outcome: Outcome::Passed, seconds, notes: None }),
+            Act::Take(seconds) if usual_ms > 0 && seconds > limit => {
+                return Act::StoppedEarly.execution(limit, 0);
             }
-            Act::Take(seconds) => {
-                return Some(Execution { outcome: Outcome::Passed, seconds, notes: None });
-            }
+            Act::Take(seconds) => return Act::Pass.execution(seconds, 0),
             Act::Omit | Act::GiveBack | Act::Freeze => return None,
             Act::Skip | Act::TooBig => (Outcome::Skipped, None),
             Act::Wrong | Act::BadRow => (Outcome::Failed, None),
@@ -134,7 +150,7 @@ impl Act {
         };
         Some(Execution::new(
             outcome,
-            1.0,
+            seconds,
             Notes { stopped_early: self == Act::StoppedEarly, ..details.into() },
         ))
     }
@@ -148,42 +164,69 @@ impl Gpu {
             compute_units: 96,
             memory_bytes: 24 << 30,
         };
-        let status =
-            DeviceStatus { info, condition: Condition::Ready, probed: None, drives_display: false };
-        Gpu { status, broken: false, shard: None }
+        let status = DeviceStatus {
+            info,
+            condition: Condition::Ready,
+            probed: None,
+            drives_display: false,
+            versions: Versions::from([("driver".into(), "1".into())]),
+        };
+        Gpu { status, broken: false, lists: Digest::of(b"listing"), shard: None }
     }
 
-    /// The shard's next step, if the last one is over.
-    pub fn next_call(&mut self, host: &AgentName, gpu: usize) -> Option<Call> {
-        let shard = self.shard.as_mut().filter(|shard| shard.doing.is_none())?;
-        let (step, usual_ms) = shard.steps.pop_front()?;
-        let Lease { id, choice, attempt, repeats, .. } = &shard.lease;
-        let (run, suite, after) = (id.run.clone(), choice.suite.clone(), shard.after.clone());
-        Some(Call {
+    /// Begins the shard's next steps, if the last are over. `number_of` gives the number in the name
+    /// of a listing's case.
+    pub fn work(
+        &mut self,
+        (host, gpu): (&AgentName, usize),
+        (now, seconds): (Time, Seconds),
+        number_of: impl Fn(Digest, CaseIndex) -> CaseIndex,
+        mut behave: impl FnMut(&Call) -> Act,
+    ) {
+        let Some(shard) = self.shard.as_mut().filter(|shard| shard.doing.is_none()) else { return };
+        let Lease { id, job, choice, attempt, repeats, work, .. } = &shard.lease;
+        let mut call = Call {
             host: host.to_string(),
             gpu,
-            run,
-            suite,
-            step,
+            run: id.run.clone(),
+            job: *job,
+            suite: choice.suite.clone(),
+            step: Step::Start,
             attempt: *attempt,
-            after,
-            usual_ms,
+            after: std::mem::take(&mut shard.after),
+            usual_ms: 0,
             repeats: *repeats,
-        })
-    }
-
-    pub fn begin(&mut self, step: Step, act: Act, now: Time, startup_seconds: f32) {
-        let seconds = match step {
-            Step::Start | Step::List => startup_seconds,
-            Step::Case(_) => act.execution().map_or(0.0, |execution| execution.seconds),
-            Step::Exit => 0.0,
         };
-        self.shard.as_mut().unwrap().doing =
-            Some((now + Duration::from_secs_f32(seconds), step, act));
+        let (mut done, mut took) = (Vec::new(), 0.0);
+        while let Some((step, usual_ms)) = shard.steps.pop_front() {
+            call.usual_ms = usual_ms;
+            call.step = match (step, work) {
+                (Step::Case(case), Work::Run { listing, .. }) => {
+                    Step::Case(number_of(*listing, case))
+                }
+                _ => step,
+            };
+            let act = behave(&call);
+            let execution = act.execution(seconds.case, usual_ms);
+            took += match call.step {
+                Step::Start | Step::List => seconds.start,
+                Step::Case(number) => {
+                    Rc::make_mut(&mut call.after).push(number);
+                    execution.as_ref().map_or(0.0, |it| it.seconds)
+                }
+                Step::Exit => 0.0,
+            };
+            done.push((step, act, execution));
+            if !call.is_case() || !matches!(act, Act::Pass | Act::Wrong) || took >= REPORT_SECONDS {
+                break;
+            }
+        }
+        shard.after = call.after;
+        shard.doing = Some((now + Duration::from_secs_f32(took), done));
     }
 
     pub fn due(&self) -> Option<Time> {
-        Some(self.shard.as_ref()?.doing?.0)
+        Some(self.shard.as_ref()?.doing.as_ref()?.0)
     }
 
     pub fn was_busy_with(&self, id: &LeaseId) -> bool {
@@ -198,7 +241,7 @@ impl Gpu {
         }
     }
 
-    pub fn obey(&mut self, order: Order) {
+    pub fn obey(&mut self, order: Order, now: Time) {
         match order {
             Order::Work(lease) if self.was_busy_with(&lease.id) => {}
             Order::Work(lease) => {
@@ -221,48 +264,56 @@ impl Gpu {
                 self.shard = Some(Shard {
                     lease: *lease,
                     steps,
-                    after: Vec::new(),
+                    after: Rc::default(),
                     sequence: 0,
                     doing: None,
+                    is_stopped: false,
                 });
             }
-            Order::Stop(_) => self.shard = None,
+            Order::Stop(_) => self.shard.iter_mut().for_each(|shard| {
+                shard.doing = Some((now, Vec::new()));
+                shard.is_stopped = true;
+            }),
             Order::Probe { ticket } => self.status.probed = Some(ticket),
         }
     }
 
     pub fn report(&mut self, now: Time, startup_seconds: f32) -> Option<Progress> {
         let shard = self.shard.as_mut()?;
-        let (_, step, act) = shard.doing.take_if(|(due, ..)| *due <= now)?;
+        let (_, done) = shard.doing.take_if(|(due, _)| *due <= now)?;
         let (mut results, mut in_flight) = (Vec::new(), None);
-        let end = match (step, act, act.execution()) {
-            (_, Act::GiveBack, _) => Some(End::GaveBack("the disk is full".into())),
-            (_, Act::Freeze, _) => {
-                in_flight = if let Step::Case(case) = step { Some(case) } else { None };
-                Some(End::Lost("the host restarted".into()))
-            }
-            (Step::Case(case), _, execution) => {
-                shard.after.push(case);
-                let is_fatal = execution
-                    .as_ref()
-                    .is_some_and(|it| matches!(it.outcome, Outcome::Crashed | Outcome::TimedOut));
-                results.extend(execution.map(|execution| (case, execution)));
-                is_fatal.then_some(End::Ran)
-            }
-            (_, _, Some(failure)) if failure.outcome.is_failure() => {
-                Some(End::SuiteFailed(failure))
-            }
-            (Step::List, ..) => Some(End::Listed(Digest::of(b"listing"))),
-            (Step::Exit, ..) => Some(End::Ran),
-            (Step::Start, ..) => None,
-        };
+        let mut end = shard.is_stopped.then(|| End::GaveBack("it was told to stop".into()));
+        for (step, act, execution) in done {
+            self.broken |= act == Act::Wedge;
+            end = match (step, act, execution) {
+                (_, Act::GiveBack, _) => Some(End::GaveBack("the disk is full".into())),
+                (_, Act::Freeze, _) => {
+                    in_flight = if let Step::Case(case) = step { Some(case) } else { None };
+                    Some(End::Lost("the host restarted".into()))
+                }
+                (Step::Case(case), _, execution) => {
+                    let outcome = execution.as_ref().map(|it| it.outcome);
+                    results.extend(execution.map(|execution| (case, execution)));
+                    matches!(outcome, Some(Outcome::Crashed | Outcome::TimedOut))
+                        .then_some(End::Ran)
+                }
+                (_, _, Some(failure)) if failure.outcome.is_failure() => {
+                    Some(End::SuiteFailed(failure))
+                }
+                (Step::List, ..) => Some(End::Listed(self.lists)),
+                (Step::Exit, ..) => Some(End::Ran),
+                (Step::Start, ..) => None,
+            };
+        }
         if let (None, Some(&(Step::Case(next), _))) = (&end, shard.steps.front()) {
             in_flight = Some(next);
         }
-        self.broken |= act == Act::Wedge;
-        let broke = self.broken.then(|| "the probe failed".to_owned());
-        let close =
-            end.map(|end| Close { broke, startup_seconds: Some(startup_seconds), ..end.into() });
+        let close = end.map(|end| Close {
+            broke: self.broken.then(|| "the probe failed".to_owned()),
+            startup_seconds: Some(startup_seconds),
+            versions: self.status.versions.clone(),
+            ..end.into()
+        });
         let report = Progress {
             lease: shard.lease.id.clone(),
             sequence: shard.sequence,

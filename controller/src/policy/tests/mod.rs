@@ -2,6 +2,7 @@
 
 mod blame;
 mod damage;
+mod experiments;
 mod gate;
 mod machine;
 mod planning;
@@ -16,7 +17,7 @@ pub mod world;
 use gfxfarm_jobs::report::{CaseReport, Report, Status, Verdict};
 
 use self::machine::{Act, Call, Step};
-use self::world::{ONE_SUITE, World};
+use self::world::{GOOGLETEST, ONE_SUITE, World};
 use crate::policy::results::{Judged, summary};
 
 /// The verdict, and each case that did not simply pass, as in `failed: c1 flaky, c7 failed`.

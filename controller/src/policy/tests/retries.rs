@@ -5,12 +5,12 @@ use gfxfarm_jobs::wire::Receipt;
 use super::*;
 
 #[test]
-fn a_crash_is_retried_on_another_host_and_nothing_else_runs_twice() {
+fn a_crash_is_retried_on_another_host_and_then_on_its_own_and_nothing_else_runs_twice() {
     let mut world =
         World::new(40, |call| Act::Crash.when(call.is(8) && call.attempt == 1)).with_hosts(3);
     assert_eq!(outline(&world.run(ONE_SUITE)), "passed: c8 flaky");
     let hosts = world.hosts_of(8);
-    assert!(hosts.len() == 2 && hosts[0] != hosts[1]);
+    assert!(hosts.len() == 3 && hosts[0] != hosts[1] && hosts[0] == hosts[2], "{hosts:?}");
     assert!((0..40).all(|case| case == 8 || world.hosts_of(case).len() == 1));
 }
 
@@ -54,7 +54,7 @@ fn one_pass_does_not_clear_a_wrong_result() {
     let mut once =
         World::new(3, |call| Act::Wrong.when(call.is(0) && call.attempt == 1)).with_hosts(2);
     assert_eq!(outline(&once.run(ONE_SUITE)), "passed: c0 flaky");
-    assert_eq!(once.hosts_of(0).len(), 12);
+    assert_eq!(once.hosts_of(0).len(), 13, "twelve, and one more where it failed");
 
     let mut twice =
         World::new(3, |call| Act::Wrong.when(call.is(0) && [1, 9].contains(&call.attempt)))

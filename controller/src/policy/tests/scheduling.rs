@@ -22,7 +22,7 @@ fn with_history_heavy_tailed_cases_end_near_the_ideal_although_one_device_is_slo
             }
             _ => Act::Pass,
         });
-        world.startup_seconds = 0.2;
+        world.seconds.start = 0.2;
         let mut world = world.with_hosts(8);
         world.run(ONE_SUITE);
         let ratio = world.run(ONE_SUITE).seconds / ideal;
@@ -33,7 +33,7 @@ fn with_history_heavy_tailed_cases_end_near_the_ideal_although_one_device_is_slo
 #[test]
 fn a_slow_start_up_is_paid_only_a_few_times() {
     let mut world = World::new(2000, |_| Act::Take(0.1)).with_hosts(2);
-    world.startup_seconds = 120.0;
+    world.seconds.start = 120.0;
     for _without_then_with_history in 0..2 {
         world.log.clear();
         world.run(ONE_SUITE);
@@ -45,7 +45,7 @@ fn a_slow_start_up_is_paid_only_a_few_times() {
 fn without_history_every_shard_is_a_stride() {
     for startup_seconds in [0.5, 5000.0] {
         let mut world = World::new(2000, |_| Act::Pass).with_hosts(3);
-        world.startup_seconds = startup_seconds;
+        world.seconds.start = startup_seconds;
         world.run(ONE_SUITE);
         let exits = world.log.iter().map(|(call, _)| call).filter(|call| call.step == Step::Exit);
         let large = Vec::from_iter(exits.map(|exit| &exit.after).filter(|cases| cases.len() > 100));

@@ -7,7 +7,7 @@ const MIOPEN: &str = "suites: [{name: s, kind: conv, runner: miopen, cases: c}]"
 
 fn dear(cases: u32, hosts: usize, behaviour: impl FnMut(&Call) -> Act + 'static) -> World {
     let mut world = World::new(cases, behaviour).with_hosts(hosts);
-    world.startup_seconds = 80.0;
+    world.seconds.start = 80.0;
     world
 }
 

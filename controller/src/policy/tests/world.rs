@@ -14,9 +14,10 @@ use gfxfarm_jobs::result::CaseIndex;
 use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::wire::*;
 
-use super::machine::{Act, Call, Gpu, Machine};
+use super::machine::{Act, Call, Gpu, Machine, Seconds};
 use crate::policy::farm::{Farm, NewRun, Settings};
 use crate::policy::fleet::Host;
+use crate::policy::gate::{self, Control, Gate, SecondTiming};
 use crate::policy::journal::{Entry, ShardReport};
 use crate::policy::model::{Caller, Listed, Plan, Time};
 use crate::policy::plan::plan_job;
@@ -31,6 +32,8 @@ pub const SETTINGS: Settings = Settings {
 /// The longest that the world goes without a tick and a poll.
 const LONGEST_STEP: Duration = Duration::from_secs(10);
 pub const ONE_SUITE: &str = "suites: [{name: s, kind: command, cases: {c: [c]}}]";
+/// Its cases share a process, and each host lists them.
+pub const GOOGLETEST: &str = "suites: [{name: s, kind: gtest, program: p}]";
 
 pub struct World {
     pub farm: Farm,
@@ -39,11 +42,13 @@ pub struct World {
     /// Reports on their way, each with its machine.
     pub mail: Vec<(usize, Progress)>,
     pub log: Vec<(Call, Act)>,
-    pub startup_seconds: f32,
+    /// A large suite would take too long with a log.
+    pub keeps_log: bool,
+    pub seconds: Seconds,
     pub journals: BTreeMap<RunId, Vec<Entry>>,
     hosts: BTreeMap<AgentName, Host>,
     histories: BTreeMap<String, History>,
-    listing: Arc<Listing>,
+    listings: Listings,
     behaviour: Box<dyn FnMut(&Call) -> Act>,
     turn: u64,
 }
@@ -58,14 +63,12 @@ impl World {
             machines: Vec::new(),
             mail: Vec::new(),
             log: Vec::new(),
-            startup_seconds: 0.5,
+            keeps_log: true,
+            seconds: Seconds { start: 0.5, case: 1.0 },
             journals: BTreeMap::new(),
             hosts: BTreeMap::new(),
             histories: BTreeMap::new(),
-            listing: Arc::new(Listing {
-                names: (0..cases).map(|case| format!("c{case}")).collect(),
-                ..Listing::default()
-            }),
+            listings: Listings::from([(Digest::of(b"listing"), Arc::new(numbered(cases)))]),
             behaviour: Box::new(behaviour),
             turn: 0,
         }
@@ -93,16 +96,34 @@ impl World {
         })
     }
 
+    /// Makes one host list this many cases instead.
+    pub fn list_on(&mut self, host: usize, cases: u32) {
+        let digest = self.add_listing(numbered(cases));
+        self.machines[host].gpus.iter_mut().for_each(|gpu| gpu.lists = digest);
+    }
+
+    fn add_listing(&mut self, listing: Listing) -> Digest {
+        let digest = Digest::of(listing.names.concat().as_bytes());
+        self.listings.insert(digest, Arc::new(listing));
+        digest
+    }
+
     pub fn plan(&mut self, job: &str) -> Plan {
         self.poll();
         let source = JobSource { text: format!("name: job\n{job}"), ..JobSource::default() };
         let job = Job::parse(&source).unwrap();
         let builds = Vec::from_iter(job.targets.iter().map(|_| None));
-        plan_job(&job, Digest::of(b"job"), &source, &builds, &self.farm.profiles()).unwrap()
+        plan_job(&job, Digest::of(source.text.as_bytes()), &source, &builds, &self.farm.profiles())
+            .unwrap()
     }
 
     pub fn submit(&mut self, job: &str) -> RunId {
-        let (plan, id) = (self.plan(job), self.next_id());
+        let plan = self.plan(job);
+        self.open(plan)
+    }
+
+    fn open(&mut self, plan: Plan) -> RunId {
+        let id = self.next_id();
         self.farm.open(NewRun::submitted(id.clone(), plan, self.now).unwrap(), self.now).unwrap();
         self.store();
         id
@@ -131,8 +152,37 @@ impl World {
         report_of(&run, &self.listings())
     }
 
+    /// Ends the run, for a caller that needs no report.
+    pub fn score(&mut self, id: &RunId) -> (Run, Results) {
+        self.step_until(|world| world.farm.open_run(id).is_none());
+        let run = self.replay(id);
+        self.histories.extend(histories(&run));
+        let results = scores_of(&run, self.listings());
+        (run, results)
+    }
+
+    /// Runs the control, if the gate asks for one.
+    pub fn gate(&mut self, run: &(Run, Results), baseline: Option<&(Run, Results)>) -> GateReport {
+        let (card, now) = (&run.1.card, self.now);
+        let gate =
+            Gate { run: &run.1, baseline: baseline.map(|it| &it.1), rules: &card.gate.rules, now };
+        let causes = gate::new_failures(&gate);
+        let chosen = baseline.ok_or(String::new()).and_then(|baseline| {
+            let plans = [baseline, run].map(|(run, _)| Arc::clone(run.plan()));
+            gate::control_experiments(&plans, card, &causes, self.farm.fleet())
+        });
+        let control = chosen.map_or_else(Control::Missing, |pair| {
+            Control::Ran(Box::new(pair.map(|experiment| {
+                let listings = Vec::from_iter(experiment.listings().map(|it| self.add_listing(it)));
+                let id = self.open(experiment.plan(&listings));
+                self.score(&id).1
+            })))
+        });
+        gate::decide(&gate, (&causes, &control), (&[], &SecondTiming::Missing(String::new())))
+    }
+
     pub fn step_until(&mut self, is_done: impl Fn(&World) -> bool) {
-        for _ in 0..100_000 {
+        for _ in 0..1_000_000 {
             self.store();
             if is_done(self) {
                 return;
@@ -185,26 +235,28 @@ impl World {
             self.machines.iter().filter(|machine| !machine.silent).map(|machine| &machine.name);
         for (agent, orders) in self.farm.orders(listening, self.now) {
             let machine = self.machines.iter_mut().find(|machine| machine.name == agent).unwrap();
-            orders
-                .orders
-                .into_iter()
-                .for_each(|(gpu, order)| machine.gpus[gpu.parse::<usize>().unwrap()].obey(order));
+            orders.orders.into_iter().for_each(|(gpu, order)| {
+                machine.gpus[gpu.parse::<usize>().unwrap()].obey(order, self.now)
+            });
         }
         let mut next = self.now + LONGEST_STEP;
         for machine in &mut self.machines {
             for (index, gpu) in machine.gpus.iter_mut().enumerate() {
-                if let Some(call) = gpu.next_call(&machine.name, index) {
-                    let act = (self.behaviour)(&call);
-                    gpu.begin(call.step, act, self.now, self.startup_seconds);
-                    self.log.push((call, act));
-                }
+                let number_of = |listing, case| {
+                    self.listings[&listing].names[case as usize][1..].parse().unwrap()
+                };
+                gpu.work((&machine.name, index), (self.now, self.seconds), number_of, |call| {
+                    let act = (self.behaviour)(call);
+                    self.log.extend(self.keeps_log.then(|| (call.clone(), act)));
+                    act
+                });
                 next = gpu.due().map_or(next, |due| next.min(due));
             }
         }
         self.now = next;
         for (index, machine) in self.machines.iter_mut().enumerate() {
             let reports =
-                machine.gpus.iter_mut().filter_map(|gpu| gpu.report(next, self.startup_seconds));
+                machine.gpus.iter_mut().filter_map(|gpu| gpu.report(next, self.seconds.start));
             self.mail.extend(reports.map(|report| (index, report)));
         }
         self.farm.tick(self.now);
@@ -220,15 +272,20 @@ impl World {
 
     pub fn hand_in(&mut self, machine: usize, report: Progress) -> Receipt {
         let caller = &self.machines[machine].caller;
-        let is_listing = matches!(report.close, Some(Close { end: End::Listed(_), .. }));
-        let key = self.farm.history_key(caller, &report.lease).unwrap().filter(|_| is_listing);
-        let listed = key.map(|key| {
-            let names = &self.listing.names;
-            let forecast =
-                self.histories.get(&key).and_then(|it| it.clone().forecast(names, names));
-            let (digest, forecast) = (Digest::of(b"listing"), forecast.map(Arc::new));
-            Listed { digest, cases: names.len() as u32, skipped: 0, forecast }
-        });
+        let task = self.farm.task_of(caller, &report.lease).unwrap();
+        let listed = match (&report.close, task) {
+            (&Some(Close { end: End::Listed(digest), .. }), Some((key, first)))
+                if first != Some(digest) =>
+            {
+                let names = &self.listings[&digest].names;
+                let forecast = self.histories.get(&key).and_then(|history| {
+                    history.clone().forecast(&self.listings[&history.listing()].names, names)
+                });
+                let (cases, forecast) = (names.len() as u32, forecast.map(Arc::new));
+                Some(Listed { digest, cases, skipped: 0, forecast })
+            }
+            _ => None,
+        };
         let id = report.lease.run.clone();
         let report = ShardReport { listed, ..report.try_into().unwrap() };
         self.farm.report(caller, &id, report, self.now).unwrap().unwrap_or(Receipt::LeaseGone)
@@ -285,12 +342,16 @@ impl World {
     }
 
     pub fn listings(&self) -> Listings {
-        Listings::from([(Digest::of(b"listing"), self.listing.clone())])
+        self.listings.clone()
     }
 
     fn next_id(&self) -> RunId {
         format!("run{}", self.journals.len()).parse().unwrap()
     }
+}
+
+fn numbered(cases: u32) -> Listing {
+    Vec::from_iter((0..cases).map(|case| format!("c{case}"))).into()
 }
 
 pub fn replay(id: &RunId, journal: &[Entry]) -> Run {

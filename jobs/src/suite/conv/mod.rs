@@ -194,6 +194,10 @@ impl Kind for Conv {
         !self.drills().is_empty()
     }
 
+    fn shares_process(&self) -> bool {
+        self.is_builtin()
+    }
+
     fn is_builtin(&self) -> bool {
         matches!(self.runner, Runner::Builtin(_))
     }

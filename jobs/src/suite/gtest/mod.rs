@@ -135,6 +135,10 @@ impl Kind for Gtest {
         true
     }
 
+    fn shares_process(&self) -> bool {
+        true
+    }
+
     fn lister(&self) -> Option<&Path> {
         let (Source::Program { path, .. } | Source::Ctest { dir: path, .. }) = &self.source;
         Some(path)

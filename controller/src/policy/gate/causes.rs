@@ -1,0 +1,89 @@
+//! Sorts a run's new failures by cause.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use gfxfarm_jobs::report::causes::without_values;
+use gfxfarm_jobs::report::{Answer, Status};
+use serde::Serialize;
+
+use crate::policy::blame::ORDER_DEPENDENT;
+use crate::policy::results::{DeviceIndex, Failure, Score};
+
+/// Any others get no control, and stay failed.
+const MAX_CAUSES: usize = 10_000;
+const SAMPLED_CASES: usize = 3;
+/// A word of so many hex digits is a digest or an address, which differs from build to build.
+const DIGEST_DIGITS: usize = 12;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct CauseKey {
+    /// A task of the run.
+    pub task: usize,
+    /// Its counterpart in the baseline, if a control can say more than the run has.
+    pub baseline_task: Option<usize>,
+    answer: Answer,
+    pattern: String,
+}
+
+pub struct Cause {
+    pub key: CauseKey,
+    /// That of its first case.
+    pub failure: Failure,
+    pub cases: u64,
+    /// For each device, a few of its cases that failed there.
+    pub samples: BTreeMap<DeviceIndex, Vec<String>>,
+}
+
+#[derive(Default)]
+pub struct Causes(BTreeMap<CauseKey, Cause>);
+
+impl CauseKey {
+    /// `before` is the baseline's task, and its score of the same case.
+    pub fn of(task: usize, before: Option<(usize, &Score)>, failure: &Failure) -> CauseKey {
+        // A few cases alone would show neither of these, with either build.
+        let is_elusive = failure.blame.answer == Answer::Intermittent
+            || failure.blame.experiment.starts_with(ORDER_DEPENDENT);
+        let passed = before.filter(|(_, score)| score.status == Status::Passed && !is_elusive);
+        let (baseline_task, answer) = (passed.map(|(task, _)| task), failure.blame.answer);
+        CauseKey { task, baseline_task, answer, pattern: pattern(&failure.cause) }
+    }
+
+    pub fn matches(&self, failure: &Failure) -> bool {
+        self.pattern == pattern(&failure.cause)
+    }
+}
+
+fn pattern(cause: &str) -> String {
+    let is_digest =
+        |word: &&str| word.len() >= DIGEST_DIGITS && word.chars().all(|c| c.is_ascii_hexdigit());
+    let words = cause.split(|c: char| !c.is_alphanumeric());
+    words.filter(|word| !is_digest(word)).map(without_values).collect()
+}
+
+impl Causes {
+    pub fn add(&mut self, key: CauseKey, name: &str, failure: &Failure, failed_on: &[DeviceIndex]) {
+        if self.0.len() >= MAX_CAUSES && !self.0.contains_key(&key) {
+            return;
+        }
+        let cause = self.0.entry(key).or_insert_with_key(|key| Cause {
+            key: key.clone(),
+            failure: failure.clone(),
+            cases: 0,
+            samples: BTreeMap::new(),
+        });
+        cause.cases += 1;
+        for &device in failed_on {
+            let sample = cause.samples.entry(device).or_default();
+            if sample.len() < if failure.is_hang { 1 } else { SAMPLED_CASES } {
+                sample.push(name.to_owned());
+            }
+        }
+    }
+
+    pub fn largest_first(self) -> Vec<Cause> {
+        let mut causes = Vec::from_iter(self.0.into_values());
+        causes.sort_by_key(|cause| Reverse(cause.cases));
+        causes
+    }
+}

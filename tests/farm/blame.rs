@@ -33,7 +33,7 @@ fn a_crash_that_passes_on_retry_is_flaky_and_never_plain_passed() {
     let lab = Lab::new();
     lab.job("", &[("shaky", &format!("! {FIRST_ATTEMPT} || kill -SEGV $$"))]);
     let results = lab.run("--cpu-agents 2").expect(Verdict::Passed);
-    assert_eq!(outcomes(results.case("shaky", Status::Flaky)), ["crashed", "passed"]);
+    assert_eq!(outcomes(results.case("shaky", Status::Flaky)), ["crashed", "passed", "passed"]);
     assert_eq!(results.counts.passed, 0);
 }
 

@@ -133,7 +133,8 @@ It will run only jobs and builds that are signed with this key, whose holder you
 
 The farm will see:
   - your IP address, your operating system, and when the machine is free
-  - each GPU's model, memory, PCI address, temperature, power and driver versions
+  - each GPU's model, memory, PCI address, temperature and power
+  - the versions of your kernel, GPU driver, runtime and firmware
   - the tests' results, output and files
   - after a GPU fault, the kernel's lines about it
 

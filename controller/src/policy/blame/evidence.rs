@@ -193,7 +193,7 @@ fn is_overruled(attempt: &Evidence, all: &[Evidence], retry: Retry) -> Option<We
         failures().any(|it| it.volunteer.is_none())
     } else {
         attempt.is_unexcused_failure()
-            && witnesses(failures()) == 1
+            && witnesses(failures().filter(|it| it.class == attempt.class)) == 1
             && lab_passes > if has_wrong { retry.confirm } else { 0 }
     };
     is_overruled.then_some(Weight::Overruled)

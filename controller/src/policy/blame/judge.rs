@@ -170,11 +170,11 @@ impl<'a> PoolEvidence<'a> {
             let why = "it always followed another failure in its process, and was not tried alone";
             return self.settle(Status::Failed, NotKnown.because(why));
         }
-        if let hosts @ 2.. = witnesses(recent.iter().copied().filter(|it| !self.is_unrelated(it))) {
-            return self.settle(Status::Failed, Build.because(format!("failed on {hosts} hosts")));
-        }
         if self.failures.iter().all(|failure| failure.weight == Weight::Early) {
             return self.again_or(Status::NotRun, NotKnown.because("then skipped"));
+        }
+        if let hosts @ 2.. = witnesses(recent.iter().copied().filter(|it| !self.is_unrelated(it))) {
+            return self.settle(Status::Failed, Build.because(format!("failed on {hosts} hosts")));
         }
         let why = format!("{}{}", count(recent.len().max(self.spent), "attempt"), self.one_host());
         // A start of its own would be dear, and its victims must have one without it.
@@ -194,8 +194,8 @@ impl<'a> PoolEvidence<'a> {
         }
         let own = || self.failures_that(|failure| !failure.is_victim());
         let wrong = || own().filter(|failure| failure.class == OutcomeClass::Wrong);
-        let only_device = self.only_device();
-        let is_seen = self.lone_volunteer().is_none() && only_device.is_none();
+        let is_seen =
+            self.lone_volunteer_of(wrong()).is_none() && self.only_device(wrong()).is_none();
         if is_seen && wrong().count() >= 2 && wrong().any(Evidence::counts) {
             let (wrong, runs) = (wrong().count(), self.failures.len() + self.passes);
             let why = format!("wrong in {wrong} of {runs} attempts{}", self.one_host());
@@ -220,7 +220,7 @@ impl<'a> PoolEvidence<'a> {
             return CaseState::open(Rerun { passes_wanted, batch: Batch::Rest, ..self.again() });
         }
         let passes = format!("then passed {}", count(self.passes, "time"));
-        match only_device {
+        match self.only_device(self.failures.iter().copied()) {
             Some(device) => self.on_one_device(device, &passes),
             None => self.settle(Status::Flaky, Intermittent.because(passes)),
         }
@@ -263,16 +263,26 @@ impl<'a> PoolEvidence<'a> {
         }
     }
 
-    /// The device of all its failures, if it has never passed there.
-    fn only_device(&self) -> Option<&'a DeviceName> {
-        let device = self.failures[0].device;
+    /// The device of all these failures, if the case has never passed there.
+    fn only_device(
+        &self,
+        mut failures: impl Iterator<Item = &'a Evidence<'a>>,
+    ) -> Option<&'a DeviceName> {
+        let device = failures.next()?.device;
         let has_passed = self.all.iter().any(|it| it.is_pass() && it.device == device);
-        (!has_passed && self.failures.iter().all(|it| it.device == device)).then_some(device)
+        (!has_passed && failures.all(|it| it.device == device)).then_some(device)
     }
 
-    /// The volunteer who alone has seen it fail, while another witness may yet try it.
     fn lone_volunteer(&self) -> Option<&'a str> {
-        sole_volunteer(self.failures.iter().copied()).filter(|_| !self.rules.has_no_other_witness)
+        self.lone_volunteer_of(self.failures.iter().copied())
+    }
+
+    /// The volunteer who alone has seen these failures, while another witness may yet try the case.
+    fn lone_volunteer_of(
+        &self,
+        failures: impl Iterator<Item = &'a Evidence<'a>>,
+    ) -> Option<&'a str> {
+        sole_volunteer(failures).filter(|_| !self.rules.has_no_other_witness)
     }
 
     /// Whether it has only had GPU faults, and the pool's rate of them would explain so many.

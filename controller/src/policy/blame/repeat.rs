@@ -13,6 +13,8 @@ pub const SEVERAL: usize = 5;
 const EXPECTED_FAILURES: u64 = 15;
 /// ...but at least the first of these, and just that if it would need more than the second.
 const CASES: (u64, u64) = (30, 2000);
+/// Beyond twice the least, it has no more than one in this many of the suite's cases.
+const SUITE_PARTS: u64 = 20;
 
 /// How each case failed.
 pub type Failures = BTreeMap<CaseIndex, (Outcome, Option<Fault>)>;
@@ -74,9 +76,13 @@ pub enum Finding {
 }
 
 /// How many cases a repeat should have, for a device that has failed and passed so many.
-pub fn cases_wanted(failed: u64, passed: u64) -> u64 {
+pub fn cases_wanted(failed: u64, passed: u64, suite: u32) -> u64 {
     let wanted = EXPECTED_FAILURES * (failed + passed) / failed.max(1);
-    if wanted > CASES.1 { CASES.0 } else { wanted.max(CASES.0) }
+    if wanted > CASES.1 {
+        CASES.0
+    } else {
+        wanted.clamp(CASES.0, (u64::from(suite) / SUITE_PARTS).max(2 * CASES.0))
+    }
 }
 
 impl Repeat {

@@ -269,7 +269,11 @@ impl Suspect {
         let (shard, first) = (&now.shards[of as usize], self.cleared.get(&of)?.min()?);
         let Grant { device, profile, .. } = shard.grant();
         let passes = now.devices.passes(device);
-        let wanted = repeat::cases_wanted(self.cleared.values().map(|it| it.len()).sum(), passes);
+        let wanted = repeat::cases_wanted(
+            self.cleared.values().map(|it| it.len()).sum(),
+            passes,
+            now.cases.len(),
+        );
         let has_more_to_come = !now.cases.fresh().is_empty() || !now.cases.leased().is_empty();
         if now.cases.counts().passed < wanted && has_more_to_come {
             return None;

@@ -117,3 +117,14 @@ fn no_control_repeats_a_hang_on_a_volunteer() {
     assert_eq!(world.hosts_of(3).len(), 2);
     assert_says(&report.causes[0].blame, "no device on which it failed can take a control run");
 }
+
+#[test]
+fn early_stops_on_two_hosts_do_not_fail_a_case() {
+    let mut world = with_dear_starts(World::new(300, |_| Act::Pass).with_hosts(2));
+    world.run(GOOGLETEST);
+    // A lagging report lets the other host take over the very case that is running.
+    world.behave(|call| Act::Take(21.0).when(call.is(20)));
+    let report = world.run(GOOGLETEST);
+    assert_eq!(outline(&report), "passed: c20 passed");
+    assert_eq!(report.cases[0].attempts.iter().filter(|it| it.outcome.is_failure()).count(), 2);
+}

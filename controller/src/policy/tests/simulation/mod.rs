@@ -124,7 +124,7 @@ fn farms_with_known_causes_are_judged_within_each_bound() {
         farms
             .iter()
             .filter(|it| mistakes(it).contains(&true))
-            .take(12)
+            .take(5)
             .for_each(|it| println!("  {it}"));
         assert!(share.1 > 0, "no farm could have had {what}");
         missed.extend((share.0 > 0 && share.0 as f64 >= bound * share.1 as f64).then_some(what));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use gfxfarm_agent::client::Transport;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::signing::SecretKey;
-use gfxfarm_jobs::wire::Damage;
+use gfxfarm_jobs::wire::{Damage, RunSummary};
 
 use crate::client::Client;
 use crate::exit::{Exit, Failure, Result};
@@ -93,9 +93,10 @@ pub struct Farm {
 }
 
 impl Farm {
-    pub async fn require_ended(&self, run: &RunId) -> Result<()> {
-        if self.client.status(run).await?.summary.verdict.is_some() {
-            return Ok(());
+    pub async fn require_ended(&self, run: &RunId) -> Result<RunSummary> {
+        let summary = self.client.status(run).await?.summary;
+        if summary.verdict.is_some() {
+            return Ok(summary);
         }
         Err(Failure { exit: Exit::Inconclusive, message: format!("run {run} is still open") })
     }

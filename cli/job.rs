@@ -8,9 +8,9 @@ use gfxfarm_jobs::blob::{self, Tree};
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Files, Job, JobSource, MAX_BYTES, TargetEntry};
 use gfxfarm_jobs::signing::Subject;
-use gfxfarm_jobs::wire::{Submission, SubmittedBuild};
+use gfxfarm_jobs::wire::{ProposedChange, RunSelection, Submission, SubmittedBuild};
 
-use crate::builds::{self, Build, Scan, Source};
+use crate::builds::{self, Scan, Source};
 use crate::exit::{Failure, Result};
 use crate::farm::Farm;
 
@@ -19,7 +19,8 @@ pub struct JobArgs {
     /// The job file
     job: PathBuf,
     /// The build under test: a directory, a tar archive or a URL, with an optional `#sha256=HEX`.
-    /// Several are flattened into one tree
+    /// Several are flattened into one tree. One that the farm has may be given as CHANNEL@VERSION or
+    /// by its digest
     #[arg(long, value_name = "PATH|URL")]
     build: Vec<String>,
     /// Override one of the job's `vars`
@@ -55,6 +56,13 @@ pub struct PreparedJob {
     builds: Vec<(Vec<Source>, Scan)>,
     /// Whether the agents are this command's own.
     pub is_local: bool,
+}
+
+/// What a run is given beyond its job and builds.
+pub struct RunOptions {
+    pub change: Option<ProposedChange>,
+    pub selection: Option<RunSelection>,
+    pub priority: Option<i8>,
 }
 
 impl From<PathBuf> for JobArgs {
@@ -150,9 +158,14 @@ impl LoadedJob {
 }
 
 impl PreparedJob {
-    pub async fn submit(&self, farm: &Farm) -> Result<RunId> {
-        let submission = self.send(farm).await?;
-        farm.client.submit(&submission).await
+    pub async fn submit(&self, farm: &Farm, options: RunOptions) -> Result<RunId> {
+        let RunOptions { change, selection, priority } = options;
+        if !self.is_local && (change.is_some() || selection.is_some() || priority.is_some()) {
+            farm.client.require_lines("a change, a selection or a priority").await?;
+        }
+        farm.client
+            .submit(&Submission { change, selection, priority, ..self.send(farm).await? })
+            .await
     }
 
     pub async fn send(&self, farm: &Farm) -> Result<Submission> {
@@ -166,14 +179,12 @@ impl PreparedJob {
                 None if sources.is_empty() => None,
                 None => {
                     let scan = alike().map(|(_, other)| other.1).max().unwrap_or_default();
-                    let build = Build::gather(sources).await?;
-                    let _held = if self.is_local { build.unpack_for_agents().await? } else { None };
-                    Some(build.send(farm, scan).await?)
+                    Some(builds::send(sources, farm, scan, self.is_local).await?)
                 }
             };
             builds.push(submitted);
         }
-        Ok(Submission { job, builds, signature: farm.sign(Subject::Job(job))? })
+        Ok(Submission { signature: farm.sign(Subject::Job(job))?, ..Submission::new(job, builds) })
     }
 
     async fn send_job(&self, farm: &Farm) -> Result<blob::Digest> {

@@ -9,7 +9,7 @@ use gfxfarm_agent::client::Transport;
 use gfxfarm_agent::{Agent, DeviceOptions};
 use gfxfarm_controller::Controller;
 use gfxfarm_jobs::id::{AgentName, RunId};
-use gfxfarm_jobs::wire::{DeviceState, Role, RunSummary};
+use gfxfarm_jobs::wire::{DeviceState, Role, RunQuery, RunSummary};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -93,7 +93,7 @@ impl LocalFarm {
 
     /// A run whose command was killed would take over the agents of this one.
     async fn cancel_open_runs(&self) -> Result<()> {
-        let runs = self.farm.client.recent_runs().await?;
+        let runs = self.farm.client.runs(RunQuery::default()).next().await?.unwrap_or_default();
         for RunSummary { run, .. } in runs.iter().filter(|run| run.verdict.is_none()) {
             note(format_args!("Run {run} was left open; cancelling it"));
             self.farm.client.cancel(run).await?;

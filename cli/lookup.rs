@@ -7,7 +7,7 @@ use std::io;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::{AttemptReport, CaseReport};
 use gfxfarm_jobs::text::suggestion;
-use gfxfarm_jobs::wire::{ShardLog, ShardSummary};
+use gfxfarm_jobs::wire::{Place, ShardLog, ShardSummary};
 
 use crate::exit::{Failure, Result};
 use crate::farm::Farm;
@@ -50,6 +50,10 @@ impl CaseFilter {
     pub fn admits_shard(&self, shard: &ShardSummary) -> bool {
         let place = shard.name.rsplit_once(" on ").map_or("", |(_, place)| place);
         self.admits(&shard.choice.suite, &shard.choice.variant, place)
+    }
+
+    pub fn admits_place(&self, place: &Place) -> bool {
+        self.admits(&place.suite, &place.variant, &place.target)
     }
 
     fn admits(&self, suite: &str, variant: &Option<String>, target: &str) -> bool {

@@ -12,6 +12,8 @@ mod local;
 mod lookup;
 mod output;
 mod report;
+mod run_name;
+mod selection;
 mod signing;
 mod watch;
 

@@ -3,10 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gfxfarm_jobs::signing::{SecretKey, Signature, Subject};
+use gfxfarm_jobs::signing::{PublicKey, SecretKey, Signature, Subject};
+use gfxfarm_jobs::wire::ScheduleSummary;
 
 use crate::exit::{Failure, Result};
 use crate::farm::{Farm, Service};
+use crate::output::note;
 
 /// A [`Service`] whose [`Farm`] signs what it is sent, if there is a key.
 #[derive(clap::Args)]
@@ -29,6 +31,19 @@ impl Farm {
     pub fn sign(&self, subject: Subject<'_>) -> Result<Option<Signature>> {
         self.key.as_ref().map(|key| key.sign(subject)).transpose().map_err(Failure::operating)
     }
+}
+
+/// Volunteers take a schedule's run only if one key has signed both its job and its build.
+pub fn warn_of_signer(schedule: &ScheduleSummary, build: &str, signer: Option<&PublicKey>) {
+    let Some(wanted) = schedule.signer.as_ref().filter(|&wanted| Some(wanted) != signer) else {
+        return;
+    };
+    let how = if signer.is_some() { "signed by another key" } else { "unsigned" };
+    note(format_args!(
+        "warning: {build} is {how}, and the schedule {} is signed by {wanted}, so agents that \
+         pin that key will not run it; publish it with that --key",
+        schedule.name
+    ));
 }
 
 fn read_key(file: &Path) -> Result<SecretKey> {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use gfxfarm_agent::client;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::RunState;
 use gfxfarm_jobs::text::{count, list};
@@ -25,27 +26,31 @@ pub async fn until_ended(farm: &Farm, run: &RunId) -> Result<()> {
     if status.summary.state != RunState::Running {
         return Ok(());
     }
-    display.print(&format!("Run {run} of {}", status.summary.job));
+    display.print(&format!("Run {run} of {}", status.summary.tags.title(&status.summary.job)));
     loop {
         display.show(&status);
         if status.summary.state != RunState::Running {
             return Ok(());
         }
-        status = next(farm, run, status.news_end, &display).await?;
+        let poll = || farm.client.poll_status(run, status.news_end);
+        status = through_outage(|text| display.print(text), poll).await?;
     }
 }
 
 /// Tries again through an outage of the controller.
-async fn next(farm: &Farm, run: &RunId, news_seen: usize, display: &Display) -> Result<RunStatus> {
+pub async fn through_outage<T, F>(warn: impl Fn(&str), ask: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = std::result::Result<T, client::Error>>,
+{
     let mut lost_at: Option<Instant> = None;
     loop {
-        let error = match farm.client.poll_status(run, news_seen).await {
+        let error = match ask().await {
             Err(error) if error.is_transient() => error,
             answer => return Ok(answer?),
         };
         match lost_at {
             None => {
-                display.print(&format!("{error}; trying again"));
+                warn(&format!("{error}; trying again"));
                 lost_at = Some(Instant::now());
             }
             Some(since) if since.elapsed() > OUTAGE => return Err(error.into()),

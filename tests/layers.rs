@@ -11,7 +11,10 @@ const LAYERS: [(&str, &str); 3] = [
         "controller/src",
         "policy views first_release error system options store writer services http controller",
     ),
-    ("controller/src/policy", "model journal blame fleet plan run dispatch results gate farm"),
+    (
+        "controller/src/policy",
+        "model journal blame fleet plan run dispatch results gate bisect farm",
+    ),
     (
         "agent/src",
         "deadline settings text platform process client error devices cache sandbox watch host health owner link shard commands",

@@ -66,8 +66,9 @@ fn repeated_work(lab: &Lab, figures: &mut Figures) {
     run(lab, 20_000, "--cpu-agents 2");
     let ledger = lab.read("ledger");
     assert_eq!(ledger.lines().collect::<BTreeSet<_>>().len(), 20_000);
-    let needless = ledger.lines().count() as f64 - 20_005.0;
-    assert!(needless >= 0.0, "each of the five faults is retried");
+    let retries = ["1234", "9000", "17017", "4321", "15555"].map(|case| lab.starts(case) - 1);
+    assert!(!retries.contains(&0), "each of the five faults is retried");
+    let needless = (ledger.lines().count() - 20_000 - retries.iter().sum::<usize>()) as f64;
     figures.at_most("3 crashes and 2 hangs in 20000: finished cases run again", needless, "", 0.0);
 }
 

@@ -29,7 +29,7 @@ use crate::output::{note, one_line};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-pub struct Build {
+struct Build {
     archives: Vec<Archive>,
     /// If the build is just one directory.
     directory: Option<PathBuf>,
@@ -57,8 +57,32 @@ pub enum Scan {
     Required,
 }
 
+/// Uploads a build, unless it is the name of one that the farm has. `is_local` if the farm's agents
+/// are this command's own.
+pub async fn send(
+    sources: &[Source],
+    farm: &Farm,
+    scan: Scan,
+    is_local: bool,
+) -> Result<SubmittedBuild> {
+    let [Source::Named(name)] = sources else {
+        let build = Build::gather(sources).await?;
+        let _held = if is_local { build.unpack_for_agents().await? } else { None };
+        return build.send(farm, scan).await;
+    };
+    let build = farm.client.find_build(name).await?;
+    if scan == Scan::Required && build.inventory.is_none() {
+        let why = "has never been published, so what it holds is not known; give its path";
+        return Err(Failure::input(format_args!("{name} {why}")));
+    }
+    Ok(SubmittedBuild {
+        signature: farm.sign(Subject::Build(&build.tree))?.or(build.signature),
+        ..build
+    })
+}
+
 impl Build {
-    pub async fn gather(sources: &[Source]) -> Result<Build> {
+    async fn gather(sources: &[Source]) -> Result<Build> {
         let mut archives = Vec::new();
         for source in sources {
             archives.push(archive_of(source).await.map_err(|failure| failure.about(source))?);
@@ -66,7 +90,7 @@ impl Build {
         Ok(Build { archives, directory: sole_directory(sources) })
     }
 
-    pub async fn send(&self, farm: &Farm, scan: Scan) -> Result<SubmittedBuild> {
+    async fn send(&self, farm: &Farm, scan: Scan) -> Result<SubmittedBuild> {
         let inventory = match scan {
             Scan::Unwanted => None,
             Scan::Required => Some(self.unpack().await?.scan().await?),
@@ -86,12 +110,13 @@ impl Build {
             archive.upload(farm).await?;
         }
         let tree = self.tree();
-        Ok(SubmittedBuild { signature: farm.sign(Subject::Build(&tree))?, tree, inventory })
+        let signature = farm.sign(Subject::Build(&tree))?;
+        Ok(SubmittedBuild { tree, inventory, signature, publication: None })
     }
 
     /// Unpacks it where this machine's agents will look, so that a lack of room shows at once. What
     /// is wrong with an archive is theirs to report, as on a farm.
-    pub async fn unpack_for_agents(&self) -> Result<Option<Held>> {
+    async fn unpack_for_agents(&self) -> Result<Option<Held>> {
         // Their controller takes a copy of the archives.
         let copy = self.archives.iter().map(|archive| archive.blob.size).sum();
         match self.cached(copy).await {
@@ -169,6 +194,11 @@ async fn archive_of(source: &Source) -> Result<Archive> {
         Source::Directory(path) => return pack(vec![(path.clone(), PathBuf::new())], &name).await,
         Source::Archive(path, digest) => (Archive::read(&name, path, None).await?, digest),
         Source::Url(url, digest) => (download(url, &name).await?, digest),
+        Source::Named(_) => {
+            let why =
+                "there is no such file, and a published build can only be sent to a farm, alone";
+            return Err(Failure::input(why));
+        }
     };
     match expected {
         Some(expected) if *expected != archive.blob.digest => Err(Failure::input(format_args!(

@@ -1,9 +1,10 @@
-//! One `--build`: a directory, an archive or a URL.
+//! One `--build`: a directory, an archive, a URL, or the name of a build that the farm has.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::id::ChannelName;
 use reqwest::Url;
 
 use crate::exit::{Failure, Result};
@@ -14,6 +15,8 @@ pub enum Source {
     /// With the digest that it must have.
     Archive(PathBuf, Option<Digest>),
     Url(Url, Option<Digest>),
+    /// `CHANNEL@VERSION` or a digest.
+    Named(String),
 }
 
 impl Source {
@@ -37,6 +40,11 @@ impl Source {
             };
         }
         let path = base.join(place);
+        let is_versioned =
+            text.split_once('@').is_some_and(|(it, _)| it.parse::<ChannelName>().is_ok());
+        if !path.exists() && digest.is_none() && (is_versioned || text.parse::<Digest>().is_ok()) {
+            return Ok(Source::Named(text.to_owned()));
+        }
         let metadata = path.metadata().map_err(Failure::reading(&path));
         match (metadata.map_err(|failure| failure.about("the build"))?, digest) {
             (file, _) if file.is_file() => Ok(Source::Archive(path, digest)),
@@ -52,6 +60,7 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Source::Directory(path) | Source::Archive(path, _) => path.display().fmt(f),
+            Source::Named(name) => name.fmt(f),
             Source::Url(url, _) => {
                 write!(f, "{}{}", url.origin().ascii_serialization(), url.path())
             }

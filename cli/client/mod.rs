@@ -3,6 +3,7 @@
 //! Only checked names, such as a `RunId`, go into a path. Free text goes into a query or a body,
 //! where it is encoded.
 
+mod bisections;
 mod blobs;
 mod download;
 mod fleet;
@@ -20,7 +21,7 @@ pub use self::fleet::DeviceAction;
 pub use self::results::SpooledReport;
 pub use self::spool::Cases;
 pub use self::tokens::TokenId;
-use crate::exit::Result;
+use crate::exit::{Failure, Result};
 
 pub struct Client {
     http: http::Client,
@@ -33,5 +34,15 @@ impl Client {
 
     pub fn url(&self) -> &str {
         self.http.url()
+    }
+
+    /// The first release's controller ignores what it does not know, and would do something else
+    /// than was asked. `what` is what needs a later one.
+    pub async fn require_lines(&self, what: &str) -> Result<()> {
+        let description: serde_json::Value = self.http.get("/v1/openapi.json").await?;
+        match description["paths"].get("/v1/builds") {
+            Some(_) => Ok(()),
+            None => Err(Failure::operating(format_args!("{what} needs a newer controller"))),
+        }
     }
 }

@@ -2,8 +2,9 @@
 
 use gfxfarm_jobs::id::{ChannelName, RunId, ScheduleName};
 use gfxfarm_jobs::wire::{
-    CaseHistory, CompareQuery, Comparison, GateReport, GateRequest, HistoryQuery, NewPublication,
-    NewSchedule, Prune, Pruned, Publication, RunSummary, ScheduleSummary, SupportRow,
+    BuildQuery, CaseHistory, ChannelBuild, CompareQuery, Comparison, GateReport, GateRequest,
+    HistoryQuery, NewPublication, NewSchedule, Prune, Pruned, Publication, RunSummary,
+    ScheduleSummary, SubmittedBuild, SupportRow,
 };
 
 use super::Client;
@@ -13,6 +14,17 @@ impl Client {
     /// Each channel's newest build.
     pub async fn channels(&self) -> Result<Vec<Publication>> {
         Ok(self.http.get("/v1/channels").await?)
+    }
+
+    pub async fn builds_of(&self, channel: &ChannelName) -> Result<Vec<ChannelBuild>> {
+        self.require_lines("listing a channel's builds").await?;
+        Ok(self.http.get(&format!("/v1/channels/{channel}")).await?)
+    }
+
+    /// Takes `CHANNEL@VERSION` or a digest.
+    pub async fn find_build(&self, name: &str) -> Result<SubmittedBuild> {
+        self.require_lines("naming a published build").await?;
+        Ok(self.http.query("/v1/builds", &BuildQuery { name: name.to_owned() }).await?)
     }
 
     pub async fn publish(

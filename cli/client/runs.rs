@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::RunState;
-use gfxfarm_jobs::wire::{RunStatus, RunSummary, Submission};
+use gfxfarm_jobs::wire::{RunQuery, RunStatus, RunSummary, Submission};
 
 use super::{Client, http};
 use crate::exit::Result;
@@ -38,47 +38,31 @@ impl Client {
         self.http.query(&format!("/v1/runs/{run}"), &[("after", news_seen), ("wait", 1)]).await
     }
 
-    /// Every open run and the newest ended ones, newest first.
-    pub async fn recent_runs(&self) -> Result<Vec<RunSummary>> {
-        Ok(self.http.get("/v1/runs").await?)
-    }
-
-    /// The pages that follow `recent`, which came from [`Client::recent_runs`].
-    pub fn older_runs(&self, recent: &[RunSummary]) -> RunPages<'_> {
-        let mut pages = RunPages { client: self, seen: HashSet::new(), oldest: None };
-        pages.remember(recent);
-        pages
+    pub fn runs(&self, query: RunQuery) -> RunPages<'_> {
+        RunPages { client: self, query: Some(query), seen: HashSet::new() }
     }
 }
 
+/// Newest first. The first page has every open run too, however old.
 pub struct RunPages<'a> {
     client: &'a Client,
-    /// The ended runs of the pages so far.
+    /// `None` after the last page.
+    query: Option<RunQuery>,
     seen: HashSet<RunId>,
-    oldest: Option<RunId>,
 }
 
 impl RunPages<'_> {
-    /// Never an empty page. It may repeat a run that an earlier page showed as open.
+    /// Never an empty page.
     pub async fn next(&mut self) -> Result<Option<Vec<RunSummary>>> {
-        let Some(oldest) = &self.oldest else { return Ok(None) };
-        let page: Vec<RunSummary> =
-            self.client.http.query("/v1/runs", &[("before", oldest)]).await?;
-        // The first release's controller ignores `before`, and gives the newest runs again.
-        let is_repeat = page.iter().any(|summary| self.seen.contains(&summary.run));
-        if is_repeat || ended(&page).next().is_none() {
+        let Some(query) = self.query.take() else { return Ok(None) };
+        let mut page: Vec<RunSummary> = self.client.http.query("/v1/runs", &query).await?;
+        let oldest = page.iter().rfind(|it| it.state != RunState::Running).map(|it| it.run.clone());
+        // The first release's controller ignores the query, and gives the newest runs again.
+        page.retain(|summary| query.admits(summary) && self.seen.insert(summary.run.clone()));
+        if page.is_empty() {
             return Ok(None);
         }
-        self.remember(&page);
+        self.query = oldest.map(|oldest| RunQuery { before: Some(oldest), ..query });
         Ok(Some(page))
     }
-
-    fn remember(&mut self, page: &[RunSummary]) {
-        self.seen.extend(ended(page).cloned());
-        self.oldest = ended(page).last().cloned();
-    }
-}
-
-fn ended(page: &[RunSummary]) -> impl Iterator<Item = &RunId> {
-    page.iter().filter(|summary| summary.state != RunState::Running).map(|summary| &summary.run)
 }

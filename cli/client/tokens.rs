@@ -30,7 +30,7 @@ impl fmt::Display for TokenId {
 
 impl Client {
     pub async fn tokens(&self) -> Result<Vec<TokenSummary>> {
-        Ok(self.http.get("/v1/tokens").await?)
+        Ok(self.http.get("/v1/tokens?reads_newer_roles=true").await?)
     }
 
     pub async fn create_token(&self, request: &NewToken) -> Result<IssuedToken> {
@@ -38,7 +38,7 @@ impl Client {
     }
 
     pub async fn revoke_token(&self, id: &TokenId) -> Result<TokenSummary> {
-        Ok(self.http.post(&format!("/v1/tokens/{id}/revoke"), &()).await?)
+        Ok(self.http.post(&format!("/v1/tokens/{id}/revoke?reads_newer_roles=true"), &()).await?)
     }
 
     pub async fn invite(&self, request: &NewInvitation) -> Result<IssuedToken> {

@@ -12,6 +12,7 @@ use gfxfarm_jobs::text::count;
 use crate::exit::{Exit, Failure, Result};
 use crate::farm::{Connection, Farm};
 use crate::output::{JsonFlag, one_line};
+use crate::run_name::RunName;
 
 const MAX_EXAMPLES: usize = 5;
 
@@ -37,7 +38,7 @@ pub struct Prune {
     out: PathBuf,
     /// Remove exactly the pairs of key and solver that this run's findings name
     #[arg(long, value_name = "RUN")]
-    from: Option<RunId>,
+    from: Option<RunName>,
     /// Spare what a finding names if its kind, key or solver matches this wildcard pattern
     #[arg(long, value_name = "PATTERN")]
     keep: Vec<String>,
@@ -66,7 +67,9 @@ impl Prune {
         let summary = match &self.from {
             None => db::prune(&self.path, &self.out, &options)?,
             Some(run) => {
-                let read = async |farm: &Farm| findings_of_failed_cases(farm, run).await;
+                let read = async |farm: &Farm| {
+                    findings_of_failed_cases(farm, &run.find(farm).await?).await
+                };
                 let findings = self.connection.with(read).await?;
                 db::prune_findings(&self.path, &self.out, &findings, &options)?
             }

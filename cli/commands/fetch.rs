@@ -14,10 +14,11 @@ use crate::builds::bar;
 use crate::exit::{Exit, Failure, Result};
 use crate::farm::{Connection, Farm};
 use crate::output::{note, say};
+use crate::run_name::RunName;
 
 #[derive(clap::Args)]
 pub struct Fetch {
-    run: RunId,
+    run: RunName,
     /// Where to save them; what is already there is left alone [default: gfxfarm-RUN]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -31,13 +32,14 @@ impl Fetch {
     }
 
     async fn fetch(&self, farm: &Farm) -> Result {
-        let out = self.out.clone().unwrap_or_else(|| format!("gfxfarm-{}", self.run).into());
-        let shards = farm.client.shards(&self.run).await?;
+        let run = &self.run.find(farm).await?;
+        let out = self.out.clone().unwrap_or_else(|| format!("gfxfarm-{run}").into());
+        let shards = farm.client.shards(run).await?;
         let outputs = shards.iter().filter_map(|shard| Some((shard.outputs?, place_of(shard))));
         let outputs: Vec<_> = outputs.collect();
-        let dumps = self.core_dumps(farm).await?;
+        let dumps = Fetch::core_dumps(farm, run).await?;
         if outputs.is_empty() && dumps.is_empty() {
-            note(format_args!("Run {} has no outputs; a suite names them in `outputs`", self.run));
+            note(format_args!("Run {run} has no outputs; a suite names them in `outputs`"));
         }
         for (digest, place) in outputs {
             save(farm, digest, &out.join(place), unpack).await?;
@@ -49,8 +51,8 @@ impl Fetch {
         Ok(Exit::Success)
     }
 
-    async fn core_dumps(&self, farm: &Farm) -> Result<BTreeSet<Digest>> {
-        let report = farm.client.report(&self.run).await?;
+    async fn core_dumps(farm: &Farm, run: &RunId) -> Result<BTreeSet<Digest>> {
+        let report = farm.client.report(run).await?;
         let mut dumps = BTreeSet::new();
         for case in report.cases.iter()? {
             let attempts = case?.attempts.into_iter();

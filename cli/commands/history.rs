@@ -1,11 +1,11 @@
 //! `gfxfarm history`: what a case has done over the nights, and since when.
 
-use gfxfarm_jobs::text::list;
+use gfxfarm_jobs::text::{count, list};
 use gfxfarm_jobs::wire::{CaseHistory, DeviceHistory, HistoryQuery, Occasion, PastResult};
 
 use crate::exit::{Exit, Failure, Result};
 use crate::farm::{Connection, Farm};
-use crate::output::{JsonFlag, build_name, moment, one_line, table};
+use crate::output::{JsonFlag, build_name, moment, one_line, quoted, table};
 
 #[derive(clap::Args)]
 pub struct History {
@@ -20,7 +20,7 @@ pub struct History {
     /// Only on this target, such as gfx110X or gfx1151/windows
     #[arg(long)]
     target: Option<String>,
-    /// How many of each job's latest runs to look at
+    /// How many of each line's latest runs to look at
     #[arg(long, value_name = "N", default_value_t = 30)]
     runs: u32,
     #[command(flatten)]
@@ -46,7 +46,7 @@ impl History {
 }
 
 fn text(history: &CaseHistory) -> String {
-    let CaseHistory { job, place, name, flake_rate, median_seconds, .. } = history;
+    let CaseHistory { job, line, place, name, flake_rate, median_seconds, .. } = history;
     let describe = |what, occasion: &Occasion| {
         format!(
             "{what}: {} (run {}, {})",
@@ -55,11 +55,24 @@ fn text(history: &CaseHistory) -> String {
             moment(occasion.submitted_at)
         )
     };
-    let mut lines = vec![one_line(&format!("{name} in {job}, {place}"), 1000)];
+    let mut lines = vec![one_line(&format!("{name} in {}, {place}", line.title(job)), 1000)];
     lines.extend(history.last_passing.iter().map(|it| describe("Last passing build", it)));
-    lines.extend(history.first_failing.iter().map(|it| describe("First failing build", it)));
+    match (&history.last_passing, &history.first_failing) {
+        (Some(_), Some(first)) => lines.push(describe("First failing build", first)),
+        (None, Some(oldest)) => {
+            lines.push(describe("Failing at least since", oldest));
+            lines.push("warning: no run on record passed it, so it may have broken earlier".into());
+        }
+        (_, None) => {}
+    }
+    if let Some((untested, first)) = history.untested_builds.zip(history.first_failing.as_ref()) {
+        let (untested, next) =
+            (count(untested, "build"), format!("{} {}", first.run, quoted(name)));
+        lines.push(format!("With {untested} between those; `gfxfarm bisect {next}` finds the one"));
+    }
     let usually = median_seconds.map(|it| format!("; usually takes {it:.3}s")).unwrap_or_default();
-    lines.push(format!("Flaky in {:.1}% of its runs{usually}\n", flake_rate * 100.0));
+    let what = if history.intermittent { "Intermittent: it fails by chance" } else { "Flaky" };
+    lines.push(format!("{what} in {:.1}% of its runs{usually}\n", flake_rate * 100.0));
     let header = ["SUBMITTED", "RUN", "BUILD", "STATUS", "DEVICE", "SECONDS", "NOTES"];
     lines.push(table(header, history.results.iter().map(result_row)) + "\n");
     lines.push(table(

@@ -1,6 +1,5 @@
 //! `gfxfarm logs`: what programs printed, and the evidence kept with a failure.
 
-use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::CaseReport;
 use gfxfarm_jobs::report::causes::{describe_attempt, describe_finding};
 use gfxfarm_jobs::wire::{Evidence, ProcessLog, ShardSummary};
@@ -9,10 +8,11 @@ use crate::exit::{Exit, Result};
 use crate::farm::{Connection, Farm};
 use crate::lookup::{AttemptLog, CaseFilter};
 use crate::output::{note, say};
+use crate::run_name::RunName;
 
 #[derive(clap::Args)]
 pub struct Logs {
-    run: RunId,
+    run: RunName,
     /// Show each attempt of this case, in place of every shard's log
     case: Option<String>,
     #[command(flatten)]
@@ -28,12 +28,13 @@ impl Logs {
     }
 
     async fn show(&self, farm: &Farm) -> Result<()> {
-        let shards = farm.client.shards(&self.run).await?;
+        let run = self.run.find(farm).await?;
+        let shards = farm.client.shards(&run).await?;
         let Some(name) = &self.case else {
             let shards = shards.iter().filter(|shard| self.filter.admits_shard(shard));
             return show_shards(farm, shards).await;
         };
-        for case in self.filter.find(farm, &self.run, name).await? {
+        for case in self.filter.find(farm, &run, name).await? {
             show_case(farm, &case, &shards).await?;
         }
         Ok(())

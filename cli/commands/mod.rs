@@ -2,7 +2,9 @@
 
 mod agent;
 mod backup;
+mod bisect;
 mod cancel;
+mod channels;
 mod check;
 mod compare;
 mod controller;
@@ -66,10 +68,12 @@ pub enum Command {
     Matrix(matrix::Matrix),
     /// Show a case over the latest runs: since when it fails, how flaky and how slow it is
     History(history::History),
+    /// Find the published build in which a case began to fail, or became slower
+    Bisect(bisect::Bisect),
     /// Make a build the newest of a channel, and print its digest
     Publish(publish::Publish),
-    /// List each channel's newest build
-    Channels(publish::Channels),
+    /// List each channel's newest build, or every build of one
+    Channels(channels::Channels),
     /// Run jobs by the clock
     #[command(subcommand)]
     Schedule(schedule::Schedule),
@@ -131,6 +135,7 @@ impl Command {
             Command::Compare(command) => command.run().await,
             Command::Matrix(command) => command.run().await,
             Command::History(command) => command.run().await,
+            Command::Bisect(command) => command.run().await,
             Command::Publish(command) => command.run().await,
             Command::Channels(command) => command.run().await,
             Command::Schedule(command) => command.run().await,

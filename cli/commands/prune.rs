@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::text::count;
 use gfxfarm_jobs::wire;
 
 use crate::exit::{Exit, Result};
 use crate::farm::{Connection, Farm};
 use crate::output::JsonFlag;
+use crate::run_name::RunName;
 
 #[derive(clap::Args)]
 pub struct Prune {
@@ -34,7 +34,7 @@ impl Prune {
         let (runs, spared) = (count(pruned.runs.len(), "run"), pruned.spared.len());
         let mut lines = Vec::from_iter(pruned.runs.iter().map(ToString::to_string));
         let verb = if self.dry_run { "Would delete" } else { "Deleted" };
-        lines.push(format!("{verb} {runs}, sparing {spared} pinned or in use as a baseline."));
+        lines.push(format!("{verb} {runs}, sparing {spared} pinned, or in use as a baseline or for an open question."));
         if !self.dry_run {
             let [freed, unused] = [pruned.deleted_bytes, pruned.unused_bytes].map(ByteSize);
             lines.push(format!(
@@ -48,7 +48,7 @@ impl Prune {
 
 #[derive(clap::Args)]
 pub struct Pin {
-    run: RunId,
+    run: RunName,
     #[command(flatten)]
     connection: Connection,
 }
@@ -56,7 +56,7 @@ pub struct Pin {
 impl Pin {
     pub async fn set_pinned(self, is_pinned: bool) -> Result {
         self.connection
-            .with(async |farm| farm.client.set_pinned(&self.run, is_pinned).await)
+            .with(async |farm| farm.client.set_pinned(&self.run.find(farm).await?, is_pinned).await)
             .await?;
         Ok(Exit::Success)
     }

@@ -2,8 +2,6 @@
 
 use std::num::NonZeroU8;
 
-use gfxfarm_jobs::id::RunId;
-
 use super::submit::Waiting;
 use crate::exit::Result;
 use crate::farm::{Connection, Farm};
@@ -11,11 +9,12 @@ use crate::interrupt;
 use crate::local::{self, Fleet, LocalFarm};
 use crate::output::Stream;
 use crate::report::is_cpu_only;
+use crate::run_name::RunName;
 
 #[derive(clap::Args)]
 #[command(mut_arg("cpu_agents", |flag| flag.requires("state")))]
 pub struct Retry {
-    run: RunId,
+    run: RunName,
     #[command(flatten)]
     waiting: Waiting,
     #[command(flatten)]
@@ -29,16 +28,18 @@ impl Retry {
         let Some(state) = &self.connection.state else {
             let reports = self.waiting.open()?;
             let farm = self.connection.service.connect()?;
-            return self.waiting.start(&farm, reports, farm.client.retry(&self.run)).await;
+            let run = self.run.find(&farm).await?;
+            return self.waiting.start(&farm, reports, farm.client.retry(&run)).await;
         };
         let (reports, stop) = (self.waiting.reports.open(Stream::Out)?, interrupt::token()?);
         let local = LocalFarm::open(Some(local::existing(state)?)).await?;
         let work = async |local: &mut LocalFarm| {
-            let report = local.farm().client.report(&self.run).await?.head;
+            let run = self.run.find(local.farm()).await?;
+            let report = local.farm().client.report(&run).await?.head;
             if self.fleet.cpu_agents.is_none() && is_cpu_only(&report) {
                 self.fleet.cpu_agents = Some(NonZeroU8::MIN);
             }
-            let submit = async |farm: &Farm| farm.client.retry(&self.run).await;
+            let submit = async |farm: &Farm| farm.client.retry(&run).await;
             local.run_to_end(&self.fleet, false, reports, &stop, submit).await
         };
         local.with(work).await

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use crate::exit::Result;
 use crate::interrupt;
-use crate::job::JobArgs;
+use crate::job::{JobArgs, RunOptions};
 use crate::local::{Fleet, LocalFarm};
 use crate::output::Stream;
 use crate::report::ReportFlags;
+use crate::selection::SelectionFlags;
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -16,6 +17,8 @@ pub struct Run {
     /// Keep the run, its logs and the cases' durations here, and not in a temporary directory
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
+    #[command(flatten)]
+    selection: SelectionFlags,
     #[command(flatten)]
     reports: ReportFlags,
     #[command(flatten)]
@@ -30,7 +33,9 @@ impl Run {
         let needs_gpu = job.loaded.job.names_a_gpu();
         let stop = interrupt::token()?;
         let local = LocalFarm::open(self.state.as_deref()).await?;
-        let submit = async |farm: &_| job.submit(farm).await;
+        let (selection, priority) = (self.selection.selection(Vec::new()), self.selection.priority);
+        let options = RunOptions { change: None, selection, priority };
+        let submit = async |farm: &_| job.submit(farm, options).await;
         local
             .with(async |it| it.run_to_end(&self.fleet, needs_gpu, reports, &stop, submit).await)
             .await

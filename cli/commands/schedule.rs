@@ -5,16 +5,16 @@ use std::time::Duration;
 use gfxfarm_jobs::id::{ChannelName, ScheduleName};
 use gfxfarm_jobs::job::TargetEntry;
 use gfxfarm_jobs::target::Target;
-use gfxfarm_jobs::text::list;
+use gfxfarm_jobs::text::{list, suggestion};
 use gfxfarm_jobs::wire::{self, NewSchedule, ScheduleSummary, Slot};
 
 use super::submit::Waiting;
 use crate::exit::{Exit, Failure, Result};
-use crate::farm::Service;
+use crate::farm::{Farm, Service};
 use crate::interrupt;
 use crate::job::JobArgs;
-use crate::output::{JsonFlag, build_name, moment, one_line, say, table};
-use crate::signing::SigningService;
+use crate::output::{JsonFlag, build_name, moment, note, one_line, say, table};
+use crate::signing::{SigningService, warn_of_signer};
 
 #[derive(clap::Subcommand)]
 pub enum Schedule {
@@ -63,6 +63,9 @@ pub struct Add {
     /// Run even if the newest build has been tested already
     #[arg(long)]
     repeat_builds: bool,
+    /// The most device time for bisecting each new cause of failure; with 0s, none is bisected
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = humantime::parse_duration)]
+    bisect_budget: Duration,
     /// Change the schedule of this name, if there is one
     #[arg(long)]
     replace: bool,
@@ -118,10 +121,32 @@ impl Add {
             channels,
             wait_seconds: self.wait_for_build.as_secs(),
             repeat_builds: self.repeat_builds,
+            bisect_seconds: self.bisect_budget.as_secs(),
         };
         let new = NewSchedule { schedule, replace: self.replace };
-        say(describe(&farm.client.add_schedule(&new).await?))
+        let added = farm.client.add_schedule(&new).await?;
+        say(describe(&added))?;
+        warn_of_channels(&farm, &added).await
     }
+}
+
+async fn warn_of_channels(farm: &Farm, schedule: &ScheduleSummary) -> Result<()> {
+    let known = Vec::from_iter(farm.client.channels().await?.into_iter().map(|it| it.channel));
+    for channel in &schedule.channels {
+        if !known.contains(channel) {
+            let hint = suggestion(channel.as_str(), known.iter().map(ChannelName::as_str));
+            note(format_args!("warning: no build has been published to {channel}{hint}"));
+        } else if schedule.signer.is_some()
+            && let Some(newest) = farm.client.builds_of(channel).await?.pop()
+        {
+            warn_of_signer(
+                schedule,
+                &one_line(&newest.publication.to_string(), 300),
+                newest.signer.as_ref(),
+            );
+        }
+    }
+    Ok(())
 }
 
 /// A channel for each entry. One that no entry takes would go untested in silence, so it is refused.
@@ -142,7 +167,7 @@ fn assign(given: &[Subscription], entries: &[TargetEntry]) -> Result<Vec<Option<
 }
 
 fn describe(schedule: &ScheduleSummary) -> String {
-    let ScheduleSummary { name, job, cron, zone, channels, next_slot, slots } = schedule;
+    let ScheduleSummary { name, job, cron, zone, channels, next_slot, slots, .. } = schedule;
     let mut text = one_line(&format!("{name}: {job} at `{cron}` ({zone})"), 600);
     if !channels.is_empty() {
         text += &format!(", on builds from {}", list(channels));

@@ -1,12 +1,14 @@
 //! `gfxfarm submit`: hands a job to a farm.
 
 use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::wire::{DeviceChoice, ProposedChange};
 
 use crate::exit::{Exit, Failure, Result};
 use crate::farm::Farm;
-use crate::job::JobArgs;
+use crate::job::{JobArgs, RunOptions};
 use crate::output::{Stream, note, say};
 use crate::report::{ReportFlags, Reports};
+use crate::selection::SelectionFlags;
 use crate::signing::SigningService;
 use crate::{interrupt, watch};
 
@@ -14,8 +16,19 @@ use crate::{interrupt, watch};
 pub struct Submit {
     #[command(flatten)]
     job: JobArgs,
+    /// The pull request that the build is of. Its earlier run of this job is cancelled
+    #[arg(long, value_name = "ID")]
+    change: Option<String>,
+    /// The change's commit
+    #[arg(long, value_name = "SHA", requires = "change")]
+    commit: Option<String>,
     #[command(flatten)]
     waiting: Waiting,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    /// Run only on this agent, or on one device of it
+    #[arg(long = "device", value_name = "AGENT[/ID]", help_heading = "One-off runs")]
+    devices: Vec<DeviceChoice>,
     #[command(flatten)]
     service: SigningService,
 }
@@ -25,7 +38,12 @@ impl Submit {
         let reports = self.waiting.open()?;
         let job = self.job.load()?.prepare()?;
         let farm = self.service.connect()?;
-        self.waiting.start(&farm, reports, job.submit(&farm)).await
+        let options = RunOptions {
+            change: self.change.map(|id| ProposedChange { id, commit: self.commit }),
+            selection: self.selection.selection(self.devices),
+            priority: self.selection.priority,
+        };
+        self.waiting.start(&farm, reports, job.submit(&farm, options)).await
     }
 }
 

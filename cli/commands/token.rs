@@ -14,7 +14,7 @@ use crate::output::{JsonFlag, say, table};
 pub enum Token {
     /// Print a new token, which the controller cannot show again
     Create {
-        /// admin, submit, read, lab (an agent of yours) or volunteer (someone else's; see `invite`)
+        /// admin, submit, change (pull requests only), read, lab (an agent of yours) or volunteer (someone else's; see `invite`)
         #[arg(long)]
         role: Role,
         /// Who will hold it

@@ -19,6 +19,8 @@ pub struct Causes {
     pub other_cases: u64,
     /// The name of the first case of the best-ranked group whose first case failed an attempt.
     pub case_to_inspect: Option<String>,
+    /// By link: the first case that failed under each, and how many did.
+    pub known_issues: BTreeMap<String, (String, u64)>,
 }
 
 /// Cases with the same status and answer, for the same reason.
@@ -46,8 +48,12 @@ impl Causes {
         I: Iterator<Item = io::Result<CaseReport>>,
     {
         let mut sizes: BTreeMap<(Status, Option<Answer>, Digest), u64> = BTreeMap::new();
+        let mut known_issues = BTreeMap::new();
         for case in cases()? {
             let case = case?;
+            if let Some(link) = &case.known_issue {
+                known_issues.entry(link.clone()).or_insert_with(|| (case.name.clone(), 0)).1 += 1;
+            }
             if let Some((status, cause)) = cause_of(&case) {
                 let digest = Digest::of(without_values(&cause).as_bytes());
                 *sizes.entry((status, answer_of(&case), digest)).or_default() += 1;
@@ -84,6 +90,7 @@ impl Causes {
             other_cases: total - leading.iter().map(|group| group.size).sum::<u64>(),
             case_to_inspect: to_inspect.map(|(_, name)| name),
             leading,
+            known_issues,
         })
     }
 }

@@ -1,8 +1,9 @@
 //! The gate's decision and the support matrix, for a terminal.
 
-use gfxfarm_jobs::text::count;
+use gfxfarm_jobs::text::{count, list};
 use gfxfarm_jobs::wire::{FailureCause, GateReport, GateTarget, SupportRow};
 
+use super::bisection;
 use crate::output::{one_line, table};
 
 const MAX_EXAMPLES: usize = 10;
@@ -23,10 +24,11 @@ pub fn text(report: &GateReport) -> String {
         lines.extend((rest > 0).then(|| format!("  and {rest} more")));
         sections.push(lines.join("\n"));
     }
-    for FailureCause { place, cause, cases, blame } in report.causes.iter().take(MAX_EXAMPLES) {
+    for FailureCause { place, cause, cases, blame, .. } in report.causes.iter().take(MAX_EXAMPLES) {
         let (blame, cause) = (one_line(&blame.to_string(), 3 * WIDTH), one_line(cause, WIDTH));
         sections.push(format!("{blame}\n  {} of {place}: {cause}", count(*cases, "case")));
     }
+    sections.extend(report.bisections.iter().map(|it| bisection::describe(it).join("\n")));
     if report.targets.len() > 1 {
         sections.push(table(["TARGET", "GATE", "CASES"], report.targets.iter().map(target_row)));
     }
@@ -46,7 +48,11 @@ pub fn text(report: &GateReport) -> String {
     let against =
         report.baseline.as_ref().map(|run| format!(" against run {run}")).unwrap_or_default();
     let (word, job) = (verdict_word(report).to_uppercase(), one_line(&report.job, WIDTH));
-    ending.push(format!("GATE {word} {job} (run {}){against}", report.run));
+    let mut phrases = report.tags.phrases();
+    let builds = &report.baseline_builds;
+    phrases.extend((!builds.is_empty()).then(|| format!("the baseline is {}", list(builds))));
+    let phrases = String::from_iter(phrases.iter().map(|it| format!("; {}", one_line(it, WIDTH))));
+    ending.push(format!("GATE {word} {job} (run {}){against}{phrases}", report.run));
     sections.push(ending.join("\n"));
     sections.join("\n\n")
 }

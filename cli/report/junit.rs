@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use gfxfarm_jobs::report::causes::{describe_attempt, describe_finding, telling_attempt};
 use gfxfarm_jobs::report::{CaseReport, Counts, Report, Status, Verdict};
 use gfxfarm_jobs::text::printable;
+use gfxfarm_jobs::wire::RunTags;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesEnd, BytesStart, BytesText, Event};
 
@@ -40,6 +41,7 @@ pub fn write(out: &mut dyn Write, report: &Report, cases: &Cases) -> io::Result<
     let mut cases = cases.iter()?;
     for Suite { name, counts, seconds } in suites {
         xml.open_group("testsuite", &name, counts, seconds)?;
+        xml.tags(&report.tags)?;
         for case in cases.by_ref().take(counts.total as usize) {
             xml.case(&name, &case?)?;
         }
@@ -80,6 +82,20 @@ fn seconds(case: &CaseReport) -> f64 {
 struct Xml<'a>(Writer<&'a mut dyn Write>);
 
 impl Xml<'_> {
+    fn tags(&mut self, RunTags { builds, change, selection, .. }: &RunTags) -> io::Result<()> {
+        let mut all = Vec::from_iter(builds.iter().map(|build| ("build", build.to_string())));
+        all.extend(change.iter().map(|change| ("change", change.to_string())));
+        all.extend(selection.iter().map(|selection| ("selection", selection.to_string())));
+        if all.is_empty() {
+            return Ok(());
+        }
+        self.open("properties", &[])?;
+        for (name, value) in all {
+            self.leaf("property", &[("name", name), ("value", &value)], "")?;
+        }
+        self.close("properties")
+    }
+
     fn case(&mut self, suite: &str, case: &CaseReport) -> io::Result<()> {
         let time = format!("{:.3}", seconds(case));
         let attributes = [("name", case.name.as_str()), ("classname", suite), ("time", &time)];
@@ -107,9 +123,12 @@ impl Xml<'_> {
             let fault = telling_attempt(case).and_then(|attempt| attempt.fault);
             let kind = fault.map_or(status.clone(), |fault| fault.to_string());
             let attempts = case.attempts.iter().map(describe_attempt);
-            let lines: Vec<_> =
-                attempts.chain(case.findings.iter().map(describe_finding)).collect();
-            self.leaf(tag, &[("message", message), ("type", &kind)], &lines.join("\n"))?;
+            let issue = case.known_issue.iter().map(|link| format!("known issue {link}"));
+            let message = issue.clone().fold(message.to_owned(), |own, it| format!("{own}; {it}"));
+            let lines = Vec::from_iter(
+                issue.chain(attempts).chain(case.findings.iter().map(describe_finding)),
+            );
+            self.leaf(tag, &[("message", &message), ("type", &kind)], &lines.join("\n"))?;
         }
         self.close("testcase")
     }

@@ -1,17 +1,22 @@
 //! What is written when a run has ended: JSON, JUnit, HTML, and a summary for people.
 
 mod answer;
+pub mod bisection;
 mod causes;
+pub mod comparison;
 pub mod decision;
 mod json;
 mod junit;
 pub mod markdown;
+mod repeats;
 mod summary;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::report::RunState;
+use gfxfarm_jobs::text::list;
 
 pub use self::answer::AnswerFlags;
 use self::summary::Summary;
@@ -79,7 +84,10 @@ impl ReportFlags {
 impl Reports {
     pub async fn write(self, farm: &Farm, run: &RunId) -> Result {
         let SpooledReport { head: report, cases: notable } = farm.client.report(run).await?;
-        let wants_all = self.junit.is_some() || self.all_cases && self.json.is_some();
+        let selection = report.tags.selection.clone().unwrap_or_default();
+        let wants_all = selection.repeat.is_some()
+            || self.junit.is_some()
+            || self.all_cases && self.json.is_some();
         let cases = match wants_all || report.counts.total <= summary::MAX_TIMED_CASES {
             true => Some(farm.client.cases(run, None).await?),
             false => None,
@@ -103,6 +111,16 @@ impl Reports {
         if let Some(html) = self.html {
             let page = farm.client.report_page(run).await?;
             html.write(|out| out.write_all(&page))?;
+        }
+        // Which cases a program has is known only once a device has listed them.
+        if report.state == RunState::Finished
+            && report.counts.total == 0
+            && !selection.patterns.is_empty()
+        {
+            return Err(Failure::input(format_args!(
+                "no case matches --case {}",
+                list(&selection.patterns)
+            )));
         }
         Ok(report.verdict.into())
     }

@@ -8,9 +8,10 @@ use gfxfarm_jobs::report::causes::{describe_finding, telling_attempt};
 use gfxfarm_jobs::report::{CaseReport, Report, RunState, Status, TargetReport, Verdict};
 use gfxfarm_jobs::result::Measurement;
 use gfxfarm_jobs::text::count;
-use gfxfarm_jobs::wire::Evidence;
+use gfxfarm_jobs::wire::{Bisection, Evidence};
 
 use super::causes::{Causes, Group, MAX_EXAMPLES};
+use super::{bisection, repeats};
 use crate::client::Cases;
 use crate::exit::Result;
 use crate::farm::Farm;
@@ -29,6 +30,9 @@ pub struct Summary<'a> {
     /// What the first case of each leading group printed.
     outputs: Vec<String>,
     timings: BTreeMap<String, Timing>,
+    /// Empty without `--repeat`.
+    repeats: Vec<String>,
+    bisections: Vec<Bisection>,
     flags: Option<&'a str>,
 }
 
@@ -66,7 +70,12 @@ impl<'a> Summary<'a> {
                 add_timing(&mut timings, &case?);
             }
         }
-        Ok(Summary { report, causes, outputs, timings, flags: farm.flags.as_deref() })
+        let is_repeated = report.tags.selection.as_ref().is_some_and(|it| it.repeat.is_some());
+        let repeats =
+            all.filter(|_| is_repeated).map(repeats::tally).transpose()?.unwrap_or_default();
+        let flags = farm.flags.as_deref();
+        let bisections = farm.client.bisections(&report.run).await?;
+        Ok(Summary { report, causes, outputs, timings, repeats, bisections, flags })
     }
 
     pub fn render(&self, stream: Stream) -> String {
@@ -82,6 +91,8 @@ impl<'a> Summary<'a> {
             let title = paint(color, format!("{} {word}", group.size));
             let mut lines = vec![format!("{title}: {}", one_line(&group.cause, WIDTH))];
             let blame = group.examples.first().and_then(|case| case.blame.as_ref());
+            // It speaks of one repeat, and the tally of them all.
+            let blame = blame.filter(|_| self.repeats.is_empty());
             lines.extend(blame.map(|it| format!("  {}", one_line(&it.to_string(), 3 * WIDTH))));
             lines.extend(examples(group, self.outputs.get(index).map_or("", String::as_str)));
             sections.push(lines);
@@ -90,6 +101,8 @@ impl<'a> Summary<'a> {
             let cases = count(self.causes.other_cases, "case");
             sections.push(vec![format!("and {cases} with other causes, which --json lists")]);
         }
+        let bisections = self.bisections.iter().flat_map(bisection::describe).collect();
+        sections.extend([self.known_issues(), bisections, self.repeats.clone()]);
         sections.extend([self.targets(), self.timings(), self.next_steps()]);
         let (word, color) = match self.report.verdict {
             Some(Verdict::Passed) => ("PASSED", Color::Green),
@@ -106,6 +119,19 @@ impl<'a> Summary<'a> {
             .map(|lines| format!("\n{}", lines.join("\n")))
             .collect::<Vec<_>>()
             .join("\n")
+    }
+
+    fn known_issues(&self) -> Vec<String> {
+        let line = |(link, (first, cases)): (&String, &(String, u64))| {
+            let others =
+                if *cases > 1 { format!(" and {} more", cases - 1) } else { String::new() };
+            format!(
+                "known issue {}: {}{others}",
+                one_line(link, 10 * WIDTH),
+                one_line(first, WIDTH)
+            )
+        };
+        self.causes.known_issues.iter().map(line).collect()
     }
 
     fn targets(&self) -> Vec<String> {
@@ -146,8 +172,14 @@ impl<'a> Summary<'a> {
             let name = quoted(name);
             lines.push(format!("  gfxfarm logs{flags} {run} {dashes}{name}"));
             lines.push(format!("  gfxfarm repro{flags} {run} {dashes}{name}"));
+            if !self.report.tags.builds.is_empty() && self.bisections.is_empty() {
+                lines.push(format!("  gfxfarm bisect{flags} {run} {dashes}{name}"));
+            }
         }
-        if worst.status > Status::Flaky && self.report.state != RunState::Running {
+        if worst.status > Status::Flaky
+            && self.report.state != RunState::Running
+            && self.repeats.is_empty()
+        {
             lines.push(format!("  gfxfarm retry{flags} {run}"));
         }
         if lines.len() == 1 { Vec::new() } else { lines }
@@ -163,11 +195,12 @@ impl<'a> Summary<'a> {
     }
 
     fn verdict(&self) -> String {
-        let Report { job, run, counts, seconds, .. } = self.report;
+        let Report { job, tags, run, counts, seconds, .. } = self.report;
         let mut line = format!("{} (run {run}): {counts} in {seconds:.1}s", one_line(job, WIDTH));
         if is_cpu_only(self.report) {
             line += ", on the CPU and no GPU";
         }
+        line.extend(tags.phrases().iter().map(|phrase| format!("; {}", one_line(phrase, WIDTH))));
         if self.report.state == RunState::Cancelled {
             line += "; cancelled";
         }

@@ -13,7 +13,7 @@ use crate::http::listener::{Listener, Peer, allow_many_connections, bind, tls_ac
 use crate::options::Options;
 use crate::policy::farm::Settings;
 use crate::services::admin_token::write_admin_token;
-use crate::services::{Background, Services};
+use crate::services::{Background, Services, place_older_runs};
 use crate::store::{Blobs, Store};
 use crate::system::now;
 use crate::writer::{Writer, WriterHandle};
@@ -70,6 +70,7 @@ impl Controller {
         let (handle, writer) = WriterHandle::new(store.clone(), settings);
         let services = Arc::new(Services::new(store, blobs, handle, lease_time));
         services.journals.upgrade_open_runs().await?;
+        place_older_runs(&services).await?;
         let router = crate::http::router(Arc::clone(&services), options.public);
         Ok(Controller { services, writer, background, router, listener, address })
     }

@@ -15,12 +15,15 @@ pub enum Ability {
     Repeats,
     /// Reads `require: spirv`, `types: [int8]` and every spelling of a YAML boolean.
     NewerSettings,
+    /// Confines tests, or has been told to run untrusted code anyway.
+    UntrustedCode,
     /// One that a later version has.
     #[serde(other)]
     Unknown,
 }
 
 impl Ability {
+    /// Those that do not depend on its settings.
     pub fn of_this_version() -> BTreeSet<Ability> {
         [Ability::HostCheck, Ability::Repeats, Ability::NewerSettings].into()
     }
@@ -33,6 +36,7 @@ impl fmt::Display for Ability {
             Ability::HostCheck => "check MIOpenDriver's results on the host",
             Ability::Repeats => "repeat cases within a process",
             Ability::NewerSettings => "read this job's settings",
+            Ability::UntrustedCode => "run untrusted code",
             Ability::Unknown => "do this work",
         })
     }

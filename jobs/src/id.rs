@@ -52,6 +52,7 @@ macro_rules! name_type {
 }
 
 name_type!(RunId, "run id");
+name_type!(BisectionId, "bisection id");
 name_type!(ChannelName, "channel name");
 name_type!(ScheduleName, "schedule name");
 name_type!(

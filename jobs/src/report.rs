@@ -15,7 +15,7 @@ use crate::blob::Digest;
 use crate::fault::Fault;
 use crate::id::{AgentName, RunId};
 use crate::result::{Finding, Measurement, Outcome};
-use crate::wire::EvidenceRef;
+use crate::wire::{EvidenceRef, RunTags};
 
 pub const VERSION: u32 = 1;
 /// The case that answers for a suite when none of its own is in flight.
@@ -27,6 +27,8 @@ pub struct Report {
     pub version: u32,
     pub run: RunId,
     pub job: String,
+    #[serde(flatten)]
+    pub tags: RunTags,
     pub retry_of: Option<RunId>,
     pub state: RunState,
     pub drill: bool,
@@ -176,6 +178,9 @@ pub struct CaseReport {
     /// For a case that has failed an attempt and has a status. The first release gave none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blame: Option<Blame>,
+    /// For a failed case: the link of the job's known issue that it falls under.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_issue: Option<String>,
     /// It rests on the word of one volunteer, whose results nobody else could repeat.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unconfirmed: bool,

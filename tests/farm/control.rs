@@ -54,6 +54,8 @@ fn failures_after_a_driver_upgrade_are_the_machines_and_a_regression_beside_them
     let report: GateReport = farm.gfxfarm(&format!("gate {run} --wait --json -")).expect(1).json();
     assert_eq!(answers(&report), [(Answer::Machine, 10), (Answer::Build, 1)]);
     assert_has(&report.causes[1].blame.experiment, "the last good build passes on the same device");
+    let control = farm.finish(report.controls[1].as_str());
+    assert_eq!((control.counts.total, control.counts.failed), (4, 4), "only its own cases run");
 }
 
 #[test]

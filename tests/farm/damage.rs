@@ -3,21 +3,8 @@
 use gfxfarm_jobs::report::{CaseReport, Status, Verdict};
 use gfxfarm_jobs::wire::{DeviceState, RunSummary};
 use nix::sys::signal::Signal;
-use sqlx::{AssertSqlSafe, Connection, Row, SqliteConnection};
 
-use crate::harness::{AWAIT_GO, Farm, Lab, SQLITE, Visitor, assert_has};
-
-/// Gives the first column of the first row, as text.
-fn sql(lab: &Lab, statement: &str) -> Option<String> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async {
-        let url = format!("sqlite:{}", lab.path("controller/farm.db").display());
-        let mut database = SqliteConnection::connect(&url).await.unwrap();
-        let rows = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut database).await.unwrap();
-        database.close().await.unwrap();
-        rows.first().map(|row| row.get(0))
-    })
-}
+use crate::harness::{AWAIT_GO, Farm, Lab, SQLITE, Visitor, assert_has, sql};
 
 fn restart_after(lab: &Lab, farm: &mut Farm, statement: &str) {
     farm.kill_controller();

@@ -6,13 +6,14 @@ use std::process::Command;
 
 use gfxfarm_jobs::report::{CaseReport, RunState, SUITE_CASE, Status, Verdict};
 use gfxfarm_jobs::wire::{
-    DeviceState, GateReport, RunStatus, RunSummary, ShardSummary, TokenSummary,
+    Change, DeviceState, GateReport, RunStatus, RunSummary, ShardSummary, TokenSummary,
 };
 use nix::sys::signal::Signal;
+use serde_json::Value;
 
 use crate::harness::{
-    AWAIT_GO, CURRENT, Farm, Gpu, HANG, Lab, Process, Programs, Results, Visitor, assert_has,
-    eventually, numbered, outcomes, repository,
+    AWAIT_GO, CURRENT, Farm, Gpu, HANG, Lab, NEVER, Process, Programs, Results, Visitor,
+    assert_has, changes, ends, eventually, numbered, outcomes, repository,
 };
 
 const ON_GPUS: &str = "targets: [gfx1100]";
@@ -53,7 +54,11 @@ fn a_farm_of_the_first_release_reads_the_same_after_an_upgrade_and_carries_on() 
     for client in [old.as_path(), Path::new(CURRENT)] {
         farm.programs.client = client.into();
         for (question, answer) in answers(&farm, &ended) {
-            assert_eq!(answer, before[&question], "{question}, asked by {}", client.display());
+            let (old, client) = (&before[&question], client.display());
+            assert!(
+                answer.keeps(old),
+                "{question}, asked by {client}:\n{answer:#?}\nwas\n{old:#?}"
+            );
         }
     }
     assert_eq!(farm.gfxfarm("status").expect(0).stderr, "", "nothing is set aside");
@@ -80,6 +85,49 @@ fn a_farm_of_the_first_release_reads_the_same_after_an_upgrade_and_carries_on() 
     // Only the volunteer has a CPU device, and it takes nothing unsigned.
     farm.gfxfarm("schedule run-now yearly --wait --json").results().expect(Verdict::Passed);
     farm.gfxfarm("submit signed.yaml --build build --key key --wait").expect(0);
+}
+
+#[test]
+#[ignore = "needs this repository's history"]
+fn a_nightly_of_the_first_release_is_still_the_baseline_and_its_failures_have_their_kinds() {
+    let lab = Lab::new();
+    let mut farm = Farm::start_with(&lab, "", Programs::all(&first_release()));
+    farm.cpu_agents(&["a"]);
+    lab.job("", &[("good", "true"), ("check", "exec ${build}/check")]);
+    farm.gfxfarm(&format!("schedule add nightly job.yaml {NEVER} --channel main")).expect(0);
+    lab.script("old/check", "exit 1");
+    farm.gfxfarm("publish main old --version old").expect(0);
+    let old = farm.nightly().run;
+    farm.gate(&format!("{old} --baseline {old}"), 0);
+
+    farm.controller.take().unwrap().end_with(Signal::SIGTERM).expect(0);
+    farm.programs = Programs::default();
+    farm.start_controller();
+    farm.publish(1, "kill -ABRT $$");
+    let night = farm.nightly();
+    assert_eq!((changes(&night), &night.baseline), (vec![(Change::ChangedFailure, 1)], &Some(old)));
+    // The agent is still the first release's.
+    assert_eq!(ends(&farm.ended_bisection(&night.run, "check")), ["old", "v1"]);
+
+    farm.new_token("change");
+    farm.programs.client = first_release();
+    assert_eq!(changes(&farm.gate(night.run.as_str(), 1)), [(Change::NewFailure, 1)]);
+    assert_has(farm.gfxfarm("token list").expect(0).stdout, " submit ");
+}
+
+#[test]
+#[ignore = "needs this repository's history"]
+fn what_the_first_releases_controller_would_ignore_is_refused() {
+    let lab = Lab::new();
+    let farm =
+        Farm::start_with(&lab, "", Programs { controller: first_release(), ..Programs::default() });
+    lab.job("", &[("good", "true")]);
+    for flags in ["--change 1", "--case good", "--priority 1"] {
+        assert_has(
+            farm.gfxfarm(&format!("submit job.yaml {flags}")).expect(4).stderr,
+            "newer controller",
+        );
+    }
 }
 
 #[test]
@@ -231,8 +279,42 @@ fn open_run(lab: &Lab, farm: &Farm) -> String {
     run
 }
 
+#[derive(Debug)]
+struct Answer {
+    code: Option<i32>,
+    text: String,
+}
+
+impl Answer {
+    /// JSON may have gained fields. What goes to standard error is for people, and may change.
+    fn keeps(&self, old: &Answer) -> bool {
+        let json = [self, old].map(|answer| serde_json::from_str(&answer.text).ok());
+        self.code == old.code
+            && match json {
+                [Some(new), Some(old)] => holds(&new, &old),
+                _ => self.text == old.text,
+            }
+    }
+}
+
+fn holds(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| holds(new, old)))
+        }
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| holds(new, old))
+        }
+        // The first release's parser could change a number's last digit.
+        (Value::Number(new), Value::Number(old)) if old.is_f64() => {
+            (new.as_f64().unwrap() - old.as_f64().unwrap()).abs() < 1e-12
+        }
+        _ => new == old,
+    }
+}
+
 /// Everything that can be read about these runs, by the command or route that gave it.
-fn answers(farm: &Farm, runs: &[&Results]) -> BTreeMap<String, String> {
+fn answers(farm: &Farm, runs: &[&Results]) -> BTreeMap<String, Answer> {
     let mut commands = vec!["schedule list --json".to_owned(), "channels --json".to_owned()];
     let mut routes = Vec::new();
     for results in runs {
@@ -260,12 +342,12 @@ fn answers(farm: &Farm, runs: &[&Results]) -> BTreeMap<String, String> {
     for command in commands {
         let ended = farm.gfxfarm(&command);
         assert!(matches!(ended.code, Some(0 | 1 | 3)), "{command}: {}", ended.stderr);
-        answers.insert(command, format!("{:?}\n{}\n{}", ended.code, ended.stdout, ended.stderr));
+        answers.insert(command, Answer { code: ended.code, text: ended.stdout });
     }
     let visitor = Visitor::of(&farm.url);
     for route in routes {
         let body = visitor.page(&route);
-        answers.insert(route, body);
+        answers.insert(route, Answer { code: None, text: body });
     }
     answers
 }

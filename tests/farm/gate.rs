@@ -3,20 +3,11 @@
 use gfxfarm_jobs::report::Verdict;
 use gfxfarm_jobs::wire::{CaseHistory, Change, Comparison, GateReport, SupportRow};
 
-use crate::harness::{Farm, Gpu, Lab, Visitor, assert_has};
+use crate::harness::{Farm, Gpu, Lab, Visitor, assert_has, changes};
 
 const CONVOLUTIONS: &str = r#"{name: net, kind: conv, runner: miopen, cases: "${build}/net.txt"}"#;
 const CHECKS: &str = r#"{name: checks, kind: command, cases: {solver: ["${build}/check"]}}"#;
 const THIRD: &str = "1-8-8-1x1-8-8-8-3-0x0-1x1-1x1-0-NCHW-FP32-F";
-
-#[track_caller]
-fn gate(farm: &Farm, arguments: &str, exit: i32) -> GateReport {
-    farm.gfxfarm(&format!("gate {arguments} --json -")).expect(exit).json()
-}
-
-fn changes(report: &GateReport) -> Vec<(Change, u64)> {
-    report.changes.iter().map(|(&change, changed)| (change, changed.count)).collect()
-}
 
 fn release_ready(rows: &[SupportRow]) -> Vec<&str> {
     rows.iter().filter(|row| row.release_ready).map(|row| row.arch.as_str()).collect()
@@ -32,7 +23,10 @@ fn a_week_of_nightlies_gets_the_right_decision_each_morning() {
         "name: nightly\ntargets: [gfx1100, gfx1151]\ntimeouts: {{queue: 2s}}\nsuites: [{CONVOLUTIONS}, {CHECKS}]\n"
     );
     lab.write("job.yaml", &job);
-    farm.gfxfarm("schedule add nightly job.yaml --cron '0 3 29 2 *' --channel main").expect(0);
+    farm.gfxfarm(
+        "schedule add nightly job.yaml --cron '0 3 29 2 *' --channel main --bisect-budget 0s",
+    )
+    .expect(0);
     let night = |day: &str, batches: &[u32], speed: &str, check: &str| {
         lab.miopen_build(day, batches, speed);
         lab.script(&format!("{day}/check"), check);
@@ -45,7 +39,7 @@ fn a_week_of_nightlies_gets_the_right_decision_each_morning() {
     };
 
     let monday = night("monday", &[1, 2, 3], "", "true");
-    let report = gate(&farm, monday.as_str(), 0);
+    let report = farm.gate(monday.as_str(), 0);
     assert_eq!(
         (changes(&report), release_ready(&report.support)),
         (vec![], vec!["gfx1100", "gfx1151"])
@@ -57,7 +51,7 @@ fn a_week_of_nightlies_gets_the_right_decision_each_morning() {
         "",
         "[ $GFXFARM_AGENT != navi ] || { echo '<b>@all</b>'; exit 1; }",
     );
-    let report = gate(&farm, &format!("{tuesday} --markdown summary.md"), 1);
+    let report = farm.gate(&format!("{tuesday} --markdown summary.md"), 1);
     assert_eq!(
         (changes(&report), report.baseline),
         (vec![(Change::NewFailure, 1)], Some(monday.clone()))
@@ -75,15 +69,15 @@ fn a_week_of_nightlies_gets_the_right_decision_each_morning() {
 
     let flake = "[ $GFXFARM_AGENT$GFXFARM_ATTEMPT != strix1 ] || kill -SEGV $$";
     let wednesday = night("wednesday", &[1, 2, 3], "", flake);
-    let report = gate(&farm, wednesday.as_str(), 0);
+    let report = farm.gate(wednesday.as_str(), 0);
     assert_eq!((changes(&report), report.baseline), (vec![(Change::Flaky, 1)], Some(monday)));
-    let report = gate(&farm, &format!("{wednesday} --baseline {tuesday} --dry-run"), 0);
+    let report = farm.gate(&format!("{wednesday} --baseline {tuesday} --dry-run"), 0);
     assert_eq!(changes(&report), [(Change::Flaky, 1), (Change::Fixed, 1)]);
     assert!(history()[0].first_failing.is_none());
 
     let slow = "[ $GFXFARM_AGENT$n != navi3 ] || ms=1300 solver=ConvSlow";
     let thursday = night("thursday", &[1, 2, 3], slow, "true");
-    let report = gate(&farm, thursday.as_str(), 1);
+    let report = farm.gate(thursday.as_str(), 1);
     assert_eq!(changes(&report), [(Change::Slower, 1), (Change::SolverChanged, 1)]);
     let slower = &report.changes[&Change::Slower].cases[0];
     assert_eq!((slower.name.as_str(), report.measurements.len()), (THIRD, 2));
@@ -93,15 +87,16 @@ fn a_week_of_nightlies_gets_the_right_decision_each_morning() {
     assert_eq!(Vec::from_iter(comparison.models.iter().map(|it| it.after_ms)), [3300.0, 3000.0]);
 
     let friday = night("friday", &[1, 2], "", "true");
-    assert_eq!(changes(&gate(&farm, friday.as_str(), 3)), [(Change::Vanished, 2)]);
+    assert_eq!(changes(&farm.gate(friday.as_str(), 3)), [(Change::Vanished, 2)]);
     lab.write("accepting.yaml", format!("{job}gate: {{accept_missing: [{{case: {THIRD}}}]}}"));
-    let report = gate(&farm, &format!("{friday} --policy accepting.yaml --dry-run"), 0);
+    let report = farm.gate(&format!("{friday} --policy accepting.yaml --dry-run"), 0);
     assert_eq!(changes(&report), [(Change::AcceptedMissing, 2)]);
+    assert_eq!(release_ready(&report.support), ["gfx1100", "gfx1151"]);
 
     let strix = farm.devices().into_iter().find(|device| device.arch == "gfx1151").unwrap().id;
     farm.gfxfarm(&format!("devices drain strix/{strix}")).expect(0);
     let saturday = night("saturday", &[1, 2, 3], "", "true");
-    let report = gate(&farm, saturday.as_str(), 3);
+    let report = farm.gate(saturday.as_str(), 3);
     assert_eq!(changes(&report), []);
     assert_has(&report.reasons[0], "gfx1151/linux: 1 case of checks did not run");
     let matrix = farm.gfxfarm(&format!("matrix {saturday} --markdown")).expect(0).stdout;
@@ -110,7 +105,7 @@ fn a_week_of_nightlies_gets_the_right_decision_each_morning() {
 
     farm.gfxfarm(&format!("devices resume strix/{strix}")).expect(0);
     let sunday = night("sunday", &[1, 2, 3], "", "true");
-    let report = gate(&farm, sunday.as_str(), 0);
+    let report = farm.gate(sunday.as_str(), 0);
     assert_eq!((changes(&report), report.baseline), (vec![], Some(wednesday)));
     let flaky: Vec<CaseHistory> =
         farm.gfxfarm("history solver --target gfx1151 --json -").expect(0).json();
@@ -132,18 +127,18 @@ fn neither_a_lent_policy_nor_a_late_retry_lowers_the_bar_for_later_runs() {
 
     lab.write("broken", "");
     let monday = farm.run("").run.clone();
-    gate(&farm, &format!("{monday} --policy lenient.yaml"), 0);
+    farm.gate(&format!("{monday} --policy lenient.yaml"), 0);
     let tuesday = farm.run("").run.clone();
-    assert_eq!(changes(&gate(&farm, tuesday.as_str(), 1)), [(Change::NewFailure, 1)]);
+    assert_eq!(changes(&farm.gate(tuesday.as_str(), 1)), [(Change::NewFailure, 1)]);
 
     lab.shell("rm broken").expect(0);
     let wednesday = farm.run("").run.clone();
-    gate(&farm, wednesday.as_str(), 0);
+    farm.gate(wednesday.as_str(), 0);
     let retry = farm.gfxfarm(&format!("retry {monday}")).expect(0).stdout;
-    gate(&farm, &format!("{} --wait", retry.trim()), 0);
+    farm.gate(&format!("{} --wait", retry.trim()), 0);
     lab.job("", &[("good", "true")]);
     let thursday = farm.run("").expect(Verdict::Passed).run.clone();
-    assert_eq!(gate(&farm, thursday.as_str(), 3).baseline, Some(wednesday));
+    assert_eq!(farm.gate(thursday.as_str(), 3).baseline, Some(wednesday));
 
     let visitor = Visitor::of(&farm.url);
     assert_has(visitor.page("/"), "1 case vanished");
@@ -160,8 +155,7 @@ fn twenty_runs_with_only_timing_noise_raise_no_regression() {
     let mut suspects = 0;
     for night in (1..=20).map(|night| format!("night{night}")) {
         lab.noisy_miopen_build(&night, &[1, 2, 3]);
-        let report =
-            gate(&farm, &format!("{} --wait", farm.submit(&format!("--build {night}"))), 0);
+        let report = farm.gate(&format!("{} --wait", farm.submit(&format!("--build {night}"))), 0);
         suspects += report.changes.get(&Change::Noise).map_or(0, |noise| noise.count);
     }
     assert!(suspects >= 5, "the noise was too faint to try the gate: {suspects}");

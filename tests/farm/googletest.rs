@@ -79,5 +79,8 @@ fn a_dead_shard_loses_only_its_suspect() {
 
     assert_eq!((results.counts.passed, results.counts.flaky), (2996, 4));
     assert_eq!(outcomes(results.case("Suite7.Case700", Status::Flaky)), ["timed_out", "passed"]);
-    assert_eq!(lab.read("ledger").lines().count(), 3000 + 4);
+    // A crash is also tried once more where it came, to tell chance from that host.
+    let suspects = ["0", "700", "1501", "2999"].map(|case| lab.starts(case));
+    assert_eq!(suspects, [3, 2, 3, 3]);
+    assert_eq!(lab.read("ledger").lines().count(), 2996 + suspects.iter().sum::<usize>());
 }

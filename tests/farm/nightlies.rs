@@ -5,13 +5,6 @@ use gfxfarm_jobs::wire::{RunSummary, ScheduleSummary, Slot};
 
 use crate::harness::{Farm, Gpu, Lab, Receiver, Visitor, assert_has, eventually};
 
-const SECRET: &str = "whsec_Z2Z4ZmFybSB0ZXN0IHNlY3JldCwgMzIgYnl0ZXMhISE=";
-
-fn farm_with_webhook<'a>(lab: &'a Lab, receiver: &Receiver) -> Farm<'a> {
-    let secret = vec![("GFXFARM_WEBHOOK_SECRET", SECRET.to_owned())];
-    Farm::start_in(lab, &format!("--public --webhook {}", receiver.url), secret)
-}
-
 fn slots(farm: &Farm) -> Vec<Slot> {
     farm.gfxfarm("schedule list --json -").expect(0).json::<Vec<ScheduleSummary>>().remove(0).slots
 }
@@ -19,7 +12,7 @@ fn slots(farm: &Farm) -> Vec<Slot> {
 #[test]
 fn a_schedule_reports_a_missing_build_then_tests_and_gates_it_once_across_a_restart() {
     let (lab, receiver) = (Lab::new(), Receiver::reluctant());
-    let mut farm = farm_with_webhook(&lab, &receiver);
+    let mut farm = Farm::with_webhook(&lab, &receiver);
     farm.cpu_agents(&["a"]);
     lab.job("", &[("built", "test -e ${build}/file")]);
     farm.gfxfarm(
@@ -56,7 +49,7 @@ fn a_schedule_reports_a_missing_build_then_tests_and_gates_it_once_across_a_rest
 #[test]
 fn the_webhook_hears_of_a_finished_run_and_a_quarantine_though_it_refuses_each_at_first() {
     let (lab, receiver) = (Lab::new(), Receiver::reluctant());
-    let mut farm = farm_with_webhook(&lab, &receiver);
+    let mut farm = Farm::with_webhook(&lab, &receiver);
     farm.gpu_agents(Gpu::GFX1100, &["well"]);
     lab.write("ill.sick", "");
     farm.gpu_agents(Gpu::GFX1100, &["ill"]);

@@ -144,6 +144,8 @@ impl Agent {
             });
         }
 
+        let mut abilities = Ability::of_this_version();
+        abilities.extend(options.choices.runs_untrusted_code().then_some(Ability::UntrustedCode));
         let poll = Poll {
             protocol: PROTOCOL,
             agent: name,
@@ -155,7 +157,7 @@ impl Agent {
             devices: Vec::new(),
             publisher: options.publisher,
             leaving: false,
-            abilities: Ability::of_this_version(),
+            abilities,
         };
         let mut poller = Poller::new(client, table.clone(), privacy, poll);
         let mut was_idle = false;

@@ -25,6 +25,9 @@ pub struct Choices {
     /// Let a volunteer's tests run with all of this user's rights
     #[arg(long, conflicts_with = "confine")]
     unconfined: bool,
+    /// Run proposed changes from `change` tokens without confining them, as on a throwaway machine
+    #[arg(long)]
+    accept_changes: bool,
     /// A directory that confined tests may read
     #[arg(long, value_name = "DIR")]
     pub(crate) share: Vec<PathBuf>,
@@ -54,6 +57,10 @@ pub struct Choices {
 impl Choices {
     pub(crate) fn confines(&self) -> bool {
         self.confine || (self.volunteer && !self.unconfined)
+    }
+
+    pub(crate) fn runs_untrusted_code(&self) -> bool {
+        self.confines() || self.accept_changes
     }
 
     pub(super) fn quiet_time(&self) -> Duration {

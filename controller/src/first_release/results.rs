@@ -344,6 +344,7 @@ impl<R: Borrow<Run> + Send + Sync> Judged for EndedRun<R> {
         RunOutline {
             plan: Arc::clone(plan),
             summary: RunSummary {
+                tags: plan.tags.clone(),
                 run: id.clone(),
                 job: job.clone(),
                 state,
@@ -353,6 +354,7 @@ impl<R: Borrow<Run> + Send + Sync> Judged for EndedRun<R> {
             },
             dated: run.dated(),
             report: Report {
+                tags: plan.tags.clone(),
                 version: 1,
                 run: id,
                 job,

@@ -235,7 +235,7 @@ impl Run {
             grant.cases.iter().last().is_some_and(|it| reported.answered.contains(it));
         if let Some(listed) = listed.filter(|_| self.tasks[task].listing().is_none()) {
             let fixed = self.plan.tasks[task].fixed.as_ref();
-            self.tasks[task].set_listing(fixed.map_or(listed, |fixed| &fixed.listed));
+            self.tasks[task].set_listing(fixed.and_then(|it| it.listed.as_ref()).unwrap_or(listed));
         }
         let (result, reason) = match &close.end {
             End::Listed(_) => (Some(passed), "it was listed"),

@@ -52,7 +52,11 @@ fn an_ended_run_reads_as_it_did_under_the_first_release() {
         assert_same(report_of(&judged, &listings), &run["report"]);
         assert_same(cases_of(&judged, &listings), &run["cases"]);
         let outline = judged.outline(&[], Time(0));
-        let scores = scores_of(&judged, listings);
+        let mut scores = scores_of(&judged, listings);
+        // That release did not say of what kind a failure was.
+        let own = scores.card.tasks.iter_mut().flat_map(|task| &mut task.own);
+        let notes = own.chain(scores.scores.iter_mut().flatten()).flat_map(|it| &mut it.note);
+        notes.for_each(|note| note.kinds.clear());
         assert_same(scores.card, &run["card"]);
         assert_same(scores.scores, &run["scores"]);
         assert_same(

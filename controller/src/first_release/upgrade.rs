@@ -51,7 +51,8 @@ impl Upgrade {
 
 fn plan(old::Submitted { mut plan, samples }: old::Submitted) -> Plan {
     for (task, old::Sample { listed, device }) in plan.tasks.iter_mut().zip(samples) {
-        task.fixed = Some(FixedWork { listed: listed.into(), devices: BTreeSet::from([device]) });
+        let (listed, devices) = (Some(listed.into()), BTreeSet::from([device]));
+        task.fixed = Some(FixedWork { listed, devices, ..FixedWork::default() });
     }
     plan
 }
@@ -106,6 +107,6 @@ impl From<old::Listed> for Listed {
         let forecast = forecast.map(|old::Forecast { seconds, mean, slow, order, hung }| {
             Arc::new(Forecast { seconds, mean, slow, order, hung })
         });
-        Listed { digest, cases, skipped, forecast }
+        Listed { digest, cases, skipped, forecast, subset: None }
     }
 }

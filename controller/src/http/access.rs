@@ -17,10 +17,13 @@ use crate::store::{Store, Token};
 
 pub const ADMINS: &[Role] = &[Role::Admin];
 pub const SUBMITTERS: &[Role] = &[Role::Admin, Role::Submit];
-pub const READERS: &[Role] = &[Role::Admin, Role::Submit, Role::Read];
+/// A `change` token acts only on its own runs, which each handler checks.
+pub const PROPOSERS: &[Role] = &[Role::Admin, Role::Submit, Role::Change];
+pub const READERS: &[Role] = &[Role::Admin, Role::Submit, Role::Change, Role::Read];
 pub const AGENTS: &[Role] = &[Role::Admin, Role::Lab, Role::Volunteer];
-pub const WRITERS: &[Role] = &[Role::Admin, Role::Submit, Role::Lab, Role::Volunteer];
-pub const ANY_ROLE: &[Role] = &[Role::Admin, Role::Submit, Role::Read, Role::Lab, Role::Volunteer];
+pub const WRITERS: &[Role] = &[Role::Admin, Role::Submit, Role::Change, Role::Lab, Role::Volunteer];
+pub const ANY_ROLE: &[Role] =
+    &[Role::Admin, Role::Submit, Role::Change, Role::Read, Role::Lab, Role::Volunteer];
 
 pub struct Access {
     store: Store,

@@ -2,6 +2,7 @@
 //! who is to blame. Nothing here does I/O or reads a clock. docs/architecture.md gives the order in
 //! which these folders may import each other.
 
+pub mod bisect;
 pub mod blame;
 pub mod dispatch;
 pub mod farm;

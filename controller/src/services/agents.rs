@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gfxfarm_jobs::blob::Digest;
+use gfxfarm_jobs::blob::{self, Digest};
 use gfxfarm_jobs::id::LeaseId;
 use gfxfarm_jobs::report::SUITE_CASE;
 use gfxfarm_jobs::result::Outcome;
@@ -14,15 +14,16 @@ use gfxfarm_jobs::wire::{Orders, Poll, Progress, Receipt};
 
 use super::listings::ListingCache;
 use super::results::RunResults;
-use crate::error::{Cause, Result};
+use crate::error::{Cause, Error, Result};
 use crate::policy::journal::{End, Execution, ShardReport};
-use crate::policy::model::{Caller, Forecast, Listed, Refused};
-use crate::store::{Store, Token};
+use crate::policy::model::{Caller, Forecast, Listed, Refused, Subset};
+use crate::store::{Blobs, Store, Token};
 use crate::system::off_thread;
 use crate::writer::WriterHandle;
 
 pub struct Agents {
     store: Store,
+    blobs: Blobs,
     writer: WriterHandle,
     listings: ListingCache,
     results: RunResults,
@@ -32,6 +33,7 @@ pub struct Agents {
 impl Agents {
     pub fn new(
         store: &Store,
+        blobs: &Blobs,
         writer: &WriterHandle,
         listings: &ListingCache,
         results: &RunResults,
@@ -39,6 +41,7 @@ impl Agents {
     ) -> Agents {
         Agents {
             store: store.clone(),
+            blobs: blobs.clone(),
             writer: writer.clone(),
             listings: listings.clone(),
             results: results.clone(),
@@ -86,7 +89,7 @@ impl Agents {
     ) -> Result<Result<Option<Listed>, String>> {
         let (caller, lease) = (caller.clone(), lease.clone());
         let task = self.writer.call(move |farm, _| farm.task_of(&caller, &lease));
-        let Some((key, first)) = task.await??.filter(|(_, first)| *first != Some(digest)) else {
+        let Some(task) = task.await??.filter(|task| task.listing != Some(digest)) else {
             return Ok(Ok(None));
         };
         let listing = match self.listings.get(digest).await {
@@ -99,23 +102,35 @@ impl Agents {
         if let Err(why) = off_thread(move || check_listing(&checked)).await? {
             return Ok(Err(why));
         }
-        let (cases, skipped) = (listing.names.len() as u32, listing.skipped.len() as u32);
-        if let Some(first) = first {
-            let first = self.listings.get(first).await?;
+        if let Some(first) = task.listing {
+            let (first, listed) = (self.listings.get(first).await?, Listed::new(digest, &listing));
             let differs = off_thread(move || !have_same_cases(&first, &listing)).await?;
-            return Ok(Ok(differs.then_some(Listed { digest, cases, skipped, forecast: None })));
+            return Ok(Ok(differs.then_some(listed)));
         }
-        // A run without durations is only slower, so it does not stop for the lack of them.
-        let forecast = self
-            .forecast(&key, Arc::clone(&listing))
-            .await
-            .inspect_err(|error| tracing::warn!("{error}"));
-        Ok(Ok(Some(Listed {
-            digest,
-            cases,
-            skipped,
-            forecast: forecast.ok().flatten().map(Arc::new),
-        })))
+        let (mut listed, listing) = match task.choice {
+            None => (Listed::new(digest, &listing), listing),
+            Some(choice) => match off_thread(move || choice.apply(digest, &listing)).await? {
+                Ok((own, subset)) => self.store_subset(own, subset).await?,
+                Err(why) => return Ok(Err(why)),
+            },
+        };
+        // With durations a slow repeat would be stopped early and run again.
+        if listed.rounds().is_none() {
+            // A run without them is only slower, so it does not stop for the lack of them.
+            let forecast = self.forecast(&task.history_key, listing).await;
+            let forecast = forecast.inspect_err(|error| tracing::warn!("{error}"));
+            listed.forecast = forecast.ok().flatten().map(Arc::new);
+        }
+        Ok(Ok(Some(listed)))
+    }
+
+    async fn store_subset(&self, own: Listing, subset: Subset) -> Result<(Listed, Arc<Listing>)> {
+        let (packed, own) = off_thread(move || (blob::pack(&own), own)).await?;
+        let packed = packed.map_err(Error::damaged)?;
+        // The same bytes may be there already, unused and about to be pruned.
+        self.store.note_wanted(Digest::of(&packed)).await?;
+        let listed = Listed::new(self.blobs.put(packed).await?, &own);
+        Ok((Listed { subset: Some(Arc::new(subset)), ..listed }, Arc::new(own)))
     }
 
     async fn forecast(&self, key: &str, listing: Arc<Listing>) -> Result<Option<Forecast>> {

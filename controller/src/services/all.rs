@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::agents::Agents;
+use super::bisections::Bisections;
 use super::cases::Cases;
+use super::channels::Channels;
 use super::experiments::Experiments;
 use super::freezer::Freezer;
 use super::gate::Gates;
@@ -31,7 +33,9 @@ pub struct Services {
     pub agents: Agents,
     pub runs: Runs,
     pub gates: Gates,
+    pub bisections: Bisections,
     pub histories: Histories,
+    pub channels: Channels,
     pub schedules: Schedules,
     pub retention: Retention,
 }
@@ -40,15 +44,17 @@ impl Services {
     pub fn new(store: Store, blobs: Blobs, writer: WriterHandle, lease_time: Duration) -> Services {
         let listings = ListingCache::new(&blobs);
         let journals = Journals::new(&store, &blobs);
-        let submissions = Submissions::new(&store, &blobs, &writer);
+        let channels = Channels::new(&store, &blobs);
+        let submissions = Submissions::new(&store, &blobs, &writer, &channels);
         let freezer = Freezer::new(&store, &blobs, &writer, &listings, &journals);
         let results = RunResults::new(&store, &blobs, &writer, &listings, &journals, &freezer);
         let cases = Cases::new(&store, &listings, &freezer, &results);
-        let experiments = Experiments::new(&store, &blobs, &writer);
+        let experiments = Experiments::new(&store, &writer);
         Services {
-            agents: Agents::new(&store, &writer, &listings, &results, lease_time),
+            agents: Agents::new(&store, &blobs, &writer, &listings, &results, lease_time),
             runs: Runs::new(&store, &writer, &listings, &journals, &results, &cases, &submissions),
-            gates: Gates::new(&store, &writer, &journals, &results, experiments),
+            gates: Gates::new(&store, &writer, &journals, &results, &cases, &experiments),
+            bisections: Bisections::new(&store, &writer, &journals, &results, &cases, &experiments),
             histories: Histories::new(&store, &freezer),
             schedules: Schedules::new(&store, &submissions),
             retention: Retention::new(&store, &blobs, &writer, &freezer),
@@ -60,6 +66,7 @@ impl Services {
             freezer,
             results,
             cases,
+            channels,
         }
     }
 }

@@ -35,6 +35,10 @@ impl Background {
             gate_scheduled_runs(services, &mut *measuring.lock().await).await
         });
         let control = every(TICK, "gate a run again", || services.gates.decide_awaiting());
+        let bisect = every(TICK, "bisect", || async {
+            let started = bisect_scheduled_runs(services).await;
+            services.bisections.advance_all().await.and(started)
+        });
         let deliver = every(TICK, "deliver to the webhook", || async {
             let Some(webhook) = &self.webhook else { return Ok(()) };
             webhook.deliver_due(&services.store).await
@@ -52,7 +56,7 @@ impl Background {
             );
             Ok(())
         });
-        tokio::join!(schedule, judge, control, deliver, prune);
+        tokio::join!(schedule, judge, control, bisect, deliver, prune);
     }
 }
 
@@ -84,4 +88,29 @@ async fn gate_scheduled_runs(
         }
     }
     outcome
+}
+
+/// Waits for each run's control, since a machine's failures are not bisected.
+async fn bisect_scheduled_runs(Services { store, gates, bisections, .. }: &Services) -> Result<()> {
+    for (run, name) in store.unbisected_runs().await? {
+        let mut schedules = store.schedules().await?.into_iter().map(|stored| stored.schedule);
+        let budget = schedules.find(|it| it.name == name).map_or(0, |it| it.bisect_seconds);
+        let decision = match store.decision(&run).await {
+            Err(error) if error.damage().is_some() => None,
+            decision => decision?,
+        };
+        if let Some(mut decision) = decision.filter(|_| budget > 0) {
+            if gates.is_any_open(&decision.controls).await? {
+                continue;
+            }
+            if decision.awaits_control {
+                let request =
+                    GateRequest { baseline: decision.baseline.clone(), ..GateRequest::default() };
+                decision = gates.decide(&run, request, Keep::Nothing).await.unwrap_or(decision);
+            }
+            bisections.start_unasked(&decision, budget).await?;
+        }
+        store.note_bisected(&run).await?;
+    }
+    Ok(())
 }

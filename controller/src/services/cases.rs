@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::report::{CaseReport, SUITE_CASE};
+use gfxfarm_jobs::report::{CaseReport, SUITE_CASE, Status};
 use gfxfarm_jobs::result::CaseIndex;
 use gfxfarm_jobs::suite::Listing;
 
@@ -13,7 +13,9 @@ use super::listings::ListingCache;
 use super::results::RunResults;
 use crate::error::{Error, Result};
 use crate::policy::journal::Kept;
-use crate::policy::results::{CaseResult, Contents, Judged, Listings, kept_results};
+use crate::policy::results::{
+    CaseResult, Contents, FailureKind, Judged, Listings, Results, Score, kept_results,
+};
 use crate::policy::run::Run;
 use crate::store::{CasePages, Part, Store};
 use crate::system::off_thread;
@@ -101,6 +103,26 @@ impl Cases {
             off_thread(move || kept_results(&contents, |number, _, _| pages.case(number))).await?
         };
         self.results.check(id, Part::Cases, read.await)
+    }
+
+    /// Says how each failed case failed, which the first release's scores do not.
+    pub async fn add_failure_kinds(&self, mut results: Results) -> Result<Results> {
+        let lacks = |score: &Score| score.status == Status::Failed && score.kinds().is_empty();
+        if !results.scores.iter().flatten().any(lacks) {
+            return Ok(results);
+        }
+        let CaseList { contents, mut pages, .. } = self.all(&results.card.summary.run).await?;
+        off_thread(move || {
+            for (number, task, case) in contents.listed() {
+                let score = results.scores.get_mut(task).and_then(|it| it.get_mut(case as usize));
+                if let Some(score) = score.filter(|score| lacks(score)) {
+                    score.note.get_or_insert_default().kinds =
+                        FailureKind::all_of(&pages.case(number)?);
+                }
+            }
+            Ok(results)
+        })
+        .await?
     }
 
     async fn named_in_frozen(&self, id: &RunId, name: &str) -> Result<Vec<CaseReport>> {

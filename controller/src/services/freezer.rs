@@ -231,8 +231,8 @@ fn pack(
         scores,
         report: None,
         lessons: match run {
-            Replayed::Current(run) => Some(Lessons::of(run)?),
-            Replayed::Other(_) => None,
+            Replayed::Current(run) if run.plan().line_place().is_some() => Some(Lessons::of(run)?),
+            _ => None,
         },
     };
     Ok((frozen, report?))

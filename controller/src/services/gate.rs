@@ -3,19 +3,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::id::{ChannelName, RunId};
 use gfxfarm_jobs::job::GateRules;
-use gfxfarm_jobs::wire::{Change, CompareQuery, Comparison, GateReport, GateRequest, SupportRow};
+use gfxfarm_jobs::wire::{
+    Change, CompareQuery, Comparison, GateReport, GateRequest, IssueReport, SupportRow,
+};
 use tokio::sync::Mutex;
 
+use super::cases::Cases;
 use super::experiments::{Experiments, Order};
 use super::journals::Journals;
 use super::results::RunResults;
 use super::run_ids::derived_run_id;
 use crate::error::{Error, Result};
-use crate::policy::gate::{self, Cause, Control, Gate, SecondTiming, Suspects};
-use crate::policy::model::{Plan, Refused, Time};
-use crate::policy::results::{Results, compare};
+use crate::policy::gate::{self, Cause, Control, Gate, Relisting, SecondTiming, Suspects};
+use crate::policy::model::{Plan, Refused, TaskIndex, Time};
+use crate::policy::results::{Results, Scorecard, compare};
 use crate::store::{Part, Store};
 use crate::system::{now, off_thread};
 use crate::writer::WriterHandle;
@@ -41,6 +44,7 @@ struct Inputs {
     rules: GateRules,
     suspects: Vec<Suspects>,
     causes: Vec<Cause>,
+    to_relist: Vec<[TaskIndex; 2]>,
 }
 
 /// How far an experiment has come.
@@ -68,6 +72,7 @@ pub struct Gates {
     writer: WriterHandle,
     journals: Journals,
     results: RunResults,
+    cases: Cases,
     experiments: Experiments,
     /// The kept decisions that wait for these runs. A restart forgets them, which leaves them
     /// `failed` until someone asks again.
@@ -80,14 +85,16 @@ impl Gates {
         writer: &WriterHandle,
         journals: &Journals,
         results: &RunResults,
-        experiments: Experiments,
+        cases: &Cases,
+        experiments: &Experiments,
     ) -> Gates {
         Gates {
             store: store.clone(),
             writer: writer.clone(),
             journals: journals.clone(),
             results: results.clone(),
-            experiments,
+            cases: cases.clone(),
+            experiments: experiments.clone(),
             awaiting: Mutex::default(),
         }
     }
@@ -101,21 +108,34 @@ impl Gates {
             (self.inputs(id, request.clone()).await?, keep == Keep::Nothing);
         let timing = self.time_again(&inputs, is_rehearsal).await?;
         let control = self.control(&inputs, is_rehearsal).await?;
+        let relisting = self.relist(&inputs, is_rehearsal).await?;
         let rules = inputs.rules.clone();
         let report = off_thread(move || {
-            let Inputs { run, baseline, rules, suspects, causes } = &*inputs;
-            let gate = Gate { run, baseline: baseline.as_ref(), rules, now: now() };
+            let Inputs { run, baseline, rules, suspects, causes, .. } = &*inputs;
+            let gate = Gate::new(run, baseline.as_ref(), rules, now());
+            let gate = Gate { relisting: relisting.outcome.as_ref(), ..gate };
             let report =
                 gate::decide(&gate, (causes, &control.outcome), (suspects, &timing.outcome));
             GateReport {
-                verdict: report.verdict.filter(|_| !timing.is_running),
+                verdict: report.verdict.filter(|_| !timing.is_running && !relisting.is_running),
+                listing: relisting.runs.first().cloned(),
                 measurements: timing.runs,
                 controls: control.runs,
                 awaits_control: control.is_running,
                 ..report
             }
         });
-        let report = self.store.damage().check(id.as_str(), Part::Scores, report.await)?;
+        let mut report = self.store.damage().check(id.as_str(), Part::Scores, report.await)?;
+        self.review_issues(&mut report).await?;
+        // A channel may have a newer run by the time that the control has ended.
+        let request = GateRequest {
+            baseline: report
+                .baseline
+                .clone()
+                .filter(|_| request.baseline_channel.is_some())
+                .or(request.baseline),
+            ..request
+        };
         if keep == Keep::AtOnce || (keep == Keep::AfterControl && !report.awaits_control) {
             let mut awaiting = self.awaiting.lock().await;
             self.store.keep_decision(&report, &rules, now()).await?;
@@ -124,7 +144,33 @@ impl Gates {
                 awaiting.insert(id.clone(), (request, report.experiments().cloned().collect()));
             }
         }
-        Ok(report)
+        Ok(GateReport { bisections: self.store.bisections_of(id).await?, ..report })
+    }
+
+    async fn review_issues(&self, report: &mut GateReport) -> Result<()> {
+        if !report.known_issues.iter().any(IssueReport::has_passed) {
+            return Ok(());
+        }
+        let mut earlier = Vec::new();
+        for run in self.store.decided_before(&report.run, gate::DECISIONS_REVIEWED).await? {
+            match self.store.decision(&run).await {
+                Err(error) if error.damage().is_some() => {}
+                decision => earlier.extend(decision?.map(|decision| decision.known_issues)),
+            }
+        }
+        gate::review_issues(&mut report.known_issues, &earlier);
+        Ok(())
+    }
+
+    /// The run of the channel's newest judged build, with the same variables if there is one.
+    async fn newest_judged(&self, channel: &ChannelName, card: &Scorecard) -> Result<RunId> {
+        let (own, job) = (&card.summary.run, &card.summary.job);
+        let runs = self.store.ended_in_channel(channel, Some(job)).await?;
+        let judged =
+            || runs.iter().map(|(_, it)| it).filter(|it| it.is_judged() && it.summary.run != *own);
+        let newest = judged().find(|run| run.line.set == card.set).or_else(|| judged().next());
+        let none = || Refused::Conflict(format!("no run of {job} has judged a build of {channel}"));
+        Ok(newest.ok_or_else(none)?.summary.run.clone())
     }
 
     /// Makes each kept decision again whose control has ended since.
@@ -168,10 +214,11 @@ impl Gates {
     }
 
     async fn inputs(&self, id: &RunId, request: GateRequest) -> Result<Arc<Inputs>> {
-        let run = self.results.scores(id).await?;
-        let baseline = match request.baseline {
-            None => self.store.baseline(&run.card).await?,
-            named => named,
+        let run = self.judged_by(id, None).await?;
+        let baseline = match (request.baseline, request.baseline_channel) {
+            (None, None) => self.store.baseline(id).await?,
+            (None, Some(channel)) => Some(self.newest_judged(&channel, &run.card).await?),
+            (named, _) => named,
         };
         let rules = request.rules.unwrap_or_else(|| run.card.gate.rules.clone());
         let baseline = match baseline {
@@ -189,6 +236,9 @@ impl Gates {
             if card.is_experiment {
                 return refuse("was only an experiment on another run's cases");
             }
+            if card.summary.tags.is_side_run() && card.summary.run != *id {
+                return refuse("was of a change or a selection, and cannot be a baseline");
+            }
             // Its faults were caused on purpose, and would excuse real ones.
             if card.drill && card.summary.run != *id {
                 return refuse("was a drill, and cannot be a baseline");
@@ -198,8 +248,17 @@ impl Gates {
             let suspects =
                 baseline.iter().flat_map(|it| gate::suspects(it, &run, &rules.performance));
             let suspects = suspects.collect();
-            let gate = Gate { run: &run, baseline: baseline.as_ref(), rules: &rules, now: now() };
-            Arc::new(Inputs { causes: gate::new_failures(&gate), suspects, run, baseline, rules })
+            let gate = Gate::new(&run, baseline.as_ref(), &rules, now());
+            let to_relist =
+                baseline.iter().flat_map(|it| gate::tasks_to_relist(it, &run)).collect();
+            Arc::new(Inputs {
+                causes: gate::new_failures(&gate),
+                to_relist,
+                suspects,
+                run,
+                baseline,
+                rules,
+            })
         })
         .await
     }
@@ -208,7 +267,7 @@ impl Gates {
     async fn judged_by(&self, id: &RunId, rules: Option<GateRules>) -> Result<Results> {
         let mut results = self.results.scores(id).await?;
         results.card.gate.rules = rules.unwrap_or(results.card.gate.rules);
-        Ok(results)
+        self.cases.add_failure_kinds(results).await
     }
 
     /// The ids of the two runs that measure these suspects, whether or not they exist yet. Every
@@ -311,6 +370,45 @@ impl Gates {
                     Err(why) => return Ok(missing(&why)),
                 };
                 self.experiments.start(ids.into_iter().zip(pair).collect(), Order::InTurn).await?;
+            }
+        }
+        Ok(running)
+    }
+
+    async fn relist(
+        &self,
+        inputs: &Arc<Inputs>,
+        is_rehearsal: bool,
+    ) -> Result<Progress<Option<Relisting>>> {
+        let Some(sides) = inputs.sides().filter(|_| !inputs.to_relist.is_empty()) else {
+            return Ok(Progress::not_begun(None));
+        };
+        let day = Time(inputs.run.card.summary.submitted_at);
+        let id = derived_run_id(day, &format!("{} {} listing", sides[0], sides[1]));
+        let running = Progress { outcome: None, runs: vec![id.clone()], is_running: true };
+        match self.store.find_run(&id).await? {
+            Some(run) if run.is_open => {}
+            Some(_) => {
+                let (tasks, results) = (inputs.to_relist.clone(), self.results.scores(&id).await?);
+                return Ok(Progress {
+                    outcome: Some(Relisting { tasks, results }),
+                    is_running: false,
+                    ..running
+                });
+            }
+            None if is_rehearsal => return Ok(Progress::not_begun(None)),
+            None => {
+                let (plans, inputs) = (self.plans(&sides).await?, Arc::clone(inputs));
+                let plan = self.writer.call(move |farm, _| {
+                    gate::relisting_experiment(
+                        &plans,
+                        &inputs.to_relist,
+                        &inputs.run.card,
+                        farm.fleet(),
+                    )
+                });
+                let Some(plan) = plan.await? else { return Ok(Progress::not_begun(None)) };
+                self.experiments.start(vec![(id, plan)], Order::Together).await?;
             }
         }
         Ok(running)

@@ -1,25 +1,36 @@
 //! Prunes old runs and collects blobs. A blob goes only after two passes a day apart have found
 //! nothing that names it, and nobody has asked after it in between.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use gfxfarm_jobs::blob::{self, Digest};
-use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::wire::{Evidence, Prune, Pruned};
+use gfxfarm_jobs::id::{ChannelName, RunId};
+use gfxfarm_jobs::wire::{Evidence, Prune, Pruned, Publication};
 use serde_json::value::RawValue;
 
 use super::freezer::Freezer;
 use crate::error::{Error, Result};
 use crate::options::SHORTEST_KEEP;
 use crate::policy::model::{Refused, Time};
+use crate::policy::results::open_question;
 use crate::store::{Blobs, Store};
 use crate::system::off_thread;
 use crate::writer::WriterHandle;
 
 /// Longer than any upload or submission takes between saying that a blob is there and naming it.
 const GRACE: Duration = Duration::from_secs(24 * 3600);
+
+/// A line that is broken, with what a bisection of it would need.
+struct OpenQuestion {
+    channel: ChannelName,
+    /// Its last good run, and its first bad one.
+    runs: [RunId; 2],
+    /// When their builds were published.
+    builds: RangeInclusive<u64>,
+}
 
 pub struct Retention {
     store: Store,
@@ -51,20 +62,47 @@ impl Retention {
         let cutoff = Time(now.0.saturating_sub(older_than_seconds.saturating_mul(1000)));
         self.freezer.score_ended_runs().await?;
         let mut pruned = Pruned::default();
+        let questions = self.open_questions().await?;
         for (run, is_spared) in self.store.runs_ended_before(cutoff).await? {
-            let mut goes = !is_spared;
+            let mut goes = !is_spared && !questions.iter().any(|it| it.runs.contains(&run));
             if goes && !dry_run {
                 goes = self.store.delete_run(&run).await?;
             }
             if goes { pruned.runs.push(run) } else { pruned.spared.push(run) }
         }
         if !dry_run {
+            let is_needed = |channel: &str, at| {
+                questions.iter().any(|it| it.channel.as_str() == channel && it.builds.contains(&at))
+            };
+            self.store.release_builds_before(cutoff, is_needed).await?;
             self.store.forget_before(cutoff).await?;
             self.writer.call(move |farm, _| farm.remove_absent_hosts(cutoff)).await?;
             self.store.delete_damaged_hosts().await?;
             self.collect_blobs(&mut pruned, now).await?;
         }
         Ok(pruned)
+    }
+
+    async fn open_questions(&self) -> Result<Vec<OpenQuestion>> {
+        let mut questions = Vec::new();
+        for Publication { channel, .. } in self.store.channels().await? {
+            let (runs, mut lines) =
+                (self.store.ended_in_channel(&channel, None).await?, BTreeMap::new());
+            for entry @ (_, run) in &runs {
+                lines.entry((&run.summary.job, &run.line)).or_insert_with(Vec::new).push(entry);
+            }
+            for ends @ [(good, _), (bad, _)] in
+                lines.values().filter_map(|line| open_question(line))
+            {
+                let runs = ends.map(|(_, run)| run.summary.run.clone());
+                questions.push(OpenQuestion {
+                    channel: channel.clone(),
+                    runs,
+                    builds: *good..=*bad,
+                });
+            }
+        }
+        Ok(questions)
     }
 
     async fn collect_blobs(&self, pruned: &mut Pruned, now: Time) -> Result<()> {

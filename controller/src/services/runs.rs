@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::wire::{RunStatus, RunSummary, Submission};
+use gfxfarm_jobs::wire::{RunQuery, RunStatus, RunSummary, Submission};
 use tokio::time::{Instant, timeout_at};
 
 use super::cases::Cases;
@@ -16,7 +16,7 @@ use super::submissions::Submissions;
 use crate::error::{Error, Result};
 use crate::policy::dispatch::work_status;
 use crate::policy::farm::NewRun;
-use crate::policy::model::Refused;
+use crate::policy::model::{Refused, Submitter};
 use crate::policy::results::{render_news, summary};
 use crate::store::{Part, Store};
 use crate::system::{now, off_thread};
@@ -53,8 +53,22 @@ impl Runs {
         }
     }
 
-    pub async fn submit(&self, submission: Submission) -> Result<RunSummary> {
-        self.submissions.submit(new_run_id(now()), submission).await?.ok_or_else(id_taken)
+    pub async fn submit(&self, submission: Submission, submitter: Submitter) -> Result<RunSummary> {
+        self.submissions
+            .submit(new_run_id(now()), submission, submitter)
+            .await?
+            .ok_or_else(id_taken)
+    }
+
+    pub async fn check_access(&self, id: &RunId, submitter: &Submitter) -> Result<()> {
+        if *submitter == Submitter::Trusted {
+            return Ok(());
+        }
+        self.store.run(id).await?;
+        if submitter.may_act_on(&*self.journals.plan(id).await?) {
+            return Ok(());
+        }
+        Err(Refused::Forbidden(format!("run {id} was not submitted with this change token")).into())
     }
 
     /// All but the last step is done away from the writer, since it grows with the run.
@@ -67,7 +81,10 @@ impl Runs {
         if let Some(set_aside) = stored.set_aside {
             return refuse(&format!("was set aside, since {}; submit it again", set_aside.why));
         }
-        let counts = self.store.summary(&from).await?.counts;
+        let RunSummary { counts, tags, .. } = self.store.summary(&from).await?;
+        if tags.selection.is_some_and(|selection| selection.repeat.is_some()) {
+            return refuse("counts failures, which a retry would hide; submit it again");
+        }
         if counts.failed + counts.not_run == 0 {
             return refuse("has no case that failed or did not run");
         }
@@ -85,13 +102,13 @@ impl Runs {
     }
 
     /// Newest first: one page of ended runs, and with the first page every open one.
-    pub async fn list(&self, before: Option<&RunId>) -> Result<Vec<RunSummary>> {
-        let mut open = match before {
+    pub async fn list(&self, query: &RunQuery) -> Result<Vec<RunSummary>> {
+        let mut open = match query.before {
             None => self.writer.call(|farm, _| farm.read_runs(summary)).await?,
             Some(_) => Vec::new(),
         };
-        let mut runs = self.store.ended_summaries(before).await?;
-        open.retain(|open| runs.iter().all(|ended| ended.run != open.run));
+        let mut runs = self.store.ended_summaries(query).await?;
+        open.retain(|open| query.admits(open) && runs.iter().all(|ended| ended.run != open.run));
         runs.append(&mut open);
         runs.sort_by_key(|run| Reverse(run.submitted_at));
         Ok(runs)

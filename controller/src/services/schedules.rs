@@ -4,20 +4,19 @@
 use std::collections::BTreeSet;
 
 use gfxfarm_jobs::id::{ChannelName, ScheduleName};
+use gfxfarm_jobs::job::Link;
 use gfxfarm_jobs::wire::{
     NewPublication, NewSchedule, Publication, RunSummary, Schedule, ScheduleSummary, Slot,
     SubmittedBuild,
 };
 
 use super::run_ids::derived_run_id;
-use super::submissions::Submissions;
+use super::submissions::{Submissions, check_name};
 use crate::error::{Error, Result};
-use crate::policy::model::{Refused, Time};
+use crate::policy::model::{Refused, Submitter, Time};
 use crate::policy::plan::Timetable;
 use crate::store::{Booking, Store, StoredSchedule};
 use crate::system::now;
-
-const MAX_VERSION_BYTES: usize = 200;
 
 /// Each of a schedule's channels, with its newest build.
 type Offers = Vec<(ChannelName, Option<(Publication, SubmittedBuild)>)>;
@@ -33,13 +32,10 @@ impl Schedules {
     }
 
     pub async fn publish(&self, channel: ChannelName, new: NewPublication) -> Result<Publication> {
-        let is_label = |text: &String| {
-            (1..=MAX_VERSION_BYTES).contains(&text.len()) && !text.contains(char::is_control)
-        };
-        if !new.version.as_ref().is_none_or(is_label) {
-            let why = format!("a version is one line of 1 to {MAX_VERSION_BYTES} bytes");
-            return Err(Refused::Invalid(why).into());
-        }
+        check_name("a version", new.version.as_ref())?;
+        check_name("a commit", new.commit.as_ref())?;
+        let link = new.link.as_deref().map(str::parse::<Link>).transpose();
+        link.map_err(|why| Refused::Invalid(format!("the link: {why}")))?;
         self.submissions.build(new.build.clone()).await?;
         self.store.publish(channel, new, now()).await
     }
@@ -58,7 +54,12 @@ impl Schedules {
             )
             .into());
         }
-        let job = self.submissions.plan(schedule.submission.clone()).await?.name;
+        let plan = self.submissions.plan(schedule.submission.clone(), Submitter::Schedule).await?;
+        if plan.tags.is_side_run() {
+            let why = "a schedule runs a whole job, and no change or selection";
+            return Err(Refused::Invalid(why.into()).into());
+        }
+        let job = plan.name;
         let was_added = self.store.add_schedule(&schedule, &job, replace, now()).await?;
         if !was_added {
             let why = format!(
@@ -141,7 +142,7 @@ impl Schedules {
         if let Some((id, submission)) = booking.slot.run.clone().zip(booking.submission.clone())
             && self.store.find_run(&id).await?.is_none()
         {
-            match self.submissions.submit(id, submission).await {
+            match self.submissions.submit(id, submission, Submitter::Schedule).await {
                 Ok(_) => {}
                 Err(error) if error.is_refusal() => {
                     booking.slot.run = None;
@@ -174,6 +175,7 @@ impl Schedules {
         Ok(ScheduleSummary {
             slots: self.store.slots(&schedule.name).await?,
             channels: channels(&schedule),
+            signer: schedule.submission.signature.map(|signature| signature.signer),
             next_slot: next_slot.map(|slot| slot.0),
             name: schedule.name,
             job,

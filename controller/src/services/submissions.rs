@@ -6,36 +6,64 @@ use gfxfarm_jobs::blob::Tree;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::job::{Job, JobSource};
 use gfxfarm_jobs::signing::{Signature, Subject};
-use gfxfarm_jobs::wire::{RunSummary, Submission, SubmittedBuild};
+use gfxfarm_jobs::wire::{ProposedChange, Publication, RunSummary, Submission, SubmittedBuild};
 
+use super::channels::Channels;
 use crate::error::{Error, Result};
 use crate::policy::farm::NewRun;
-use crate::policy::model::{Plan, Refused};
-use crate::policy::plan::{Build, plan_job, willing_devices};
+use crate::policy::model::{Plan, Refused, Submitter, Time};
+use crate::policy::plan::{Build, distrust, plan_job, select, willing_devices};
 use crate::store::{Blobs, Store};
 use crate::system::{now, off_thread};
 use crate::writer::WriterHandle;
+
+const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Clone)]
 pub struct Submissions {
     store: Store,
     blobs: Blobs,
     writer: WriterHandle,
+    channels: Channels,
 }
 
 impl Submissions {
-    pub fn new(store: &Store, blobs: &Blobs, writer: &WriterHandle) -> Submissions {
-        Submissions { store: store.clone(), blobs: blobs.clone(), writer: writer.clone() }
+    pub fn new(
+        store: &Store,
+        blobs: &Blobs,
+        writer: &WriterHandle,
+        channels: &Channels,
+    ) -> Submissions {
+        let (store, blobs) = (store.clone(), blobs.clone());
+        Submissions { store, blobs, writer: writer.clone(), channels: channels.clone() }
     }
 
     /// `None` if a run of this id is open already.
-    pub async fn submit(&self, id: RunId, submission: Submission) -> Result<Option<RunSummary>> {
-        let plan = self.plan(submission).await?;
+    pub async fn submit(
+        &self,
+        id: RunId,
+        submission: Submission,
+        submitter: Submitter,
+    ) -> Result<Option<RunSummary>> {
+        let plan = self.plan(submission, submitter).await?;
         let run = off_thread(move || NewRun::submitted(id, plan, now())).await??;
         self.writer.call(|farm, now| farm.open(run, now)).await
     }
 
-    pub async fn plan(&self, submission: Submission) -> Result<Plan> {
+    pub async fn plan(&self, submission: Submission, submitter: Submitter) -> Result<Plan> {
+        check_change(&submission, &submitter)?;
+        let mut plan = self.plan_work(submission.clone()).await?;
+        plan.tags.builds = self.publications(&plan, &submission.builds).await?;
+        plan.tags.change = submission.change;
+        plan.priority = submission.priority.unwrap_or(plan.priority);
+        if let Submitter::Untrusted(_) = submitter {
+            distrust(&mut plan);
+        }
+        self.add_known_listings(&mut plan).await?;
+        Ok(Plan { signature: submission.signature, audit_seed: rand::random(), submitter, ..plan })
+    }
+
+    async fn plan_work(&self, submission: Submission) -> Result<Plan> {
         self.store.note_wanted(submission.job).await?;
         let invalid = |why: &dyn ToString| Error::from(Refused::Invalid(why.to_string()));
         check_signature(Subject::Job(submission.job), submission.signature.as_ref())?;
@@ -50,7 +78,14 @@ impl Submissions {
                 None => None,
             });
         }
-        let devices = self.writer.call(|farm, _| farm.profiles()).await?;
+        let selection = submission.selection.clone().unwrap_or_default();
+        let look = self.writer.call(move |farm, _| {
+            let named = farm
+                .devices()
+                .filter(|(name, _)| selection.devices.iter().any(|it| it.covers(name)));
+            (farm.profiles(), Vec::from_iter(named.map(|(name, it)| (name, it.clone()))))
+        });
+        let (devices, named) = look.await?;
         let plan = off_thread(move || {
             let job = Job::parse(&source).map_err(|why| invalid(&why))?;
             if builds.len() != job.targets.len() {
@@ -61,15 +96,36 @@ impl Submissions {
             let mut plan = plan_job(&job, submission.job, &source, &builds, &devices)
                 .map_err(|why| invalid(&why))?;
             plan.notes.extend(unwilling);
+            if let Some(selection) = submission.selection {
+                plan = select(plan, &job, selection, &named).map_err(|why| invalid(&why))?;
+            }
             let stored = serde_json::to_vec(&plan).map_err(|why| invalid(&why))?;
             serde_json::from_slice::<Plan>(&stored).map_err(|why| {
                 invalid(&format!("the job has a value that cannot be stored: {why}"))
             })?;
-            Ok(Plan { signature: submission.signature, ..plan })
+            Ok(plan)
         });
-        let mut plan = Plan { audit_seed: rand::random(), ..plan.await?? };
-        self.add_known_listings(&mut plan).await?;
-        Ok(plan)
+        plan.await?
+    }
+
+    /// The builds that were asked for by name, or else those that their digests show them to be.
+    async fn publications(
+        &self,
+        plan: &Plan,
+        builds: &[Option<SubmittedBuild>],
+    ) -> Result<Vec<Publication>> {
+        let (mut named, mut digests) = (Vec::new(), Vec::new());
+        for SubmittedBuild { tree, publication, .. } in builds.iter().flatten() {
+            digests.push(tree.digest());
+            let Some(claimed) = publication.as_ref().filter(|it| !named.contains(*it)) else {
+                continue;
+            };
+            named.push(self.channels.confirm(claimed, tree.digest()).await?);
+        }
+        if !named.is_empty() {
+            return Ok(named);
+        }
+        self.channels.identify(&plan.name, &digests, Time(u64::MAX)).await
     }
 
     async fn add_known_listings(&self, plan: &mut Plan) -> Result<()> {
@@ -85,7 +141,7 @@ impl Submissions {
     }
 
     pub async fn build(&self, build: SubmittedBuild) -> Result<Build> {
-        let SubmittedBuild { tree, inventory, signature } = build;
+        let SubmittedBuild { tree, inventory, signature, .. } = build;
         check_signature(Subject::Build(&tree), signature.as_ref())?;
         self.check_tree(&tree).await?;
         let inventory = match inventory {
@@ -107,6 +163,32 @@ impl Submissions {
             }
         }
         Ok(())
+    }
+}
+
+fn check_change(submission: &Submission, submitter: &Submitter) -> Result<(), Refused> {
+    let forbid = |why: &str| Err(Refused::Forbidden(format!("a change token {why}")));
+    match (submitter, &submission.change) {
+        (Submitter::Untrusted(_), None) => forbid("may submit only with --change"),
+        (Submitter::Untrusted(_), _) if submission.priority > Some(0) => {
+            forbid("may not ask for a priority above 0")
+        }
+        (_, Some(ProposedChange { id, commit })) => {
+            check_name("a change's id", Some(id)).and(check_name("a commit", commit.as_ref()))
+        }
+        (_, None) => Ok(()),
+    }
+}
+
+/// For text that is shown beside every mention of a run.
+pub fn check_name(what: &str, name: Option<&String>) -> Result<(), Refused> {
+    let is_bad =
+        |it: &&String| !(1..=MAX_NAME_BYTES).contains(&it.len()) || it.contains(char::is_control);
+    match name.filter(is_bad) {
+        Some(_) => {
+            Err(Refused::Invalid(format!("{what} is one line of 1 to {MAX_NAME_BYTES} bytes")))
+        }
+        None => Ok(()),
     }
 }
 

@@ -190,7 +190,7 @@ impl Store {
         Ok(first.bind(listing.to_string()).fetch_optional(self.pool()).await?.is_some())
     }
 
-    /// Where a name is in a listing. Only an experiment's has one more than once.
+    /// Where a name is in a listing. Only a run with repeats has one more than once.
     pub async fn positions(&self, listing: Digest, name: &str) -> Result<Vec<usize>> {
         let rows = query_scalar(
             "SELECT names FROM name_pages WHERE listing = $1 AND first_name <= $2 AND page >= (

@@ -1,6 +1,7 @@
 //! Values to and from columns. What does not read back is damage.
 
 use gfxfarm_jobs::blob;
+use gfxfarm_jobs::report::Verdict;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -30,3 +31,16 @@ pub fn parse<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T> {
 pub fn text(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
+
+/// The column is empty until the gate has decided.
+pub fn gate_verdict(column: String) -> Option<Verdict> {
+    serde_json::from_value(column.into()).ok()
+}
+
+/// Orders `runs` joined to `scorecards`, newest first. A retry stands just after the run that it continues.
+macro_rules! line_order {
+    () => {
+        "line_order DESC, COALESCE(dated, submitted_at) DESC, submitted_at DESC"
+    };
+}
+pub(super) use line_order;

@@ -11,6 +11,7 @@ use super::damage::Part;
 use super::database::Store;
 use super::encoding::{from_json, parse, to_json};
 use super::journal::{JournalRows, Row, read_row};
+use super::lines::place_new_run;
 use super::runs::set_aside;
 use crate::error::{Cause, Error, Result};
 use crate::policy::farm::{Changes, Farm, Opened, RunChanges, missing_entries};
@@ -165,7 +166,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    async fn open_run(&mut self, Opened { summary, retry_of }: &Opened) -> Result<()> {
+    async fn open_run(&mut self, Opened { summary, plan, retry_of }: &Opened) -> Result<()> {
         query("INSERT INTO runs (id, job, submitted_at, summary) VALUES ($1, $2, $3, $4)")
             .bind(summary.run.as_str())
             .bind(&summary.job)
@@ -173,7 +174,9 @@ impl Transaction<'_> {
             .bind(to_json(summary)?)
             .execute(&mut *self.sql)
             .await?;
-        let Some(from) = retry_of else { return Ok(()) };
+        let Some(from) = retry_of else {
+            return place_new_run(&summary.run, plan, None, &mut self.sql).await;
+        };
         let copy = query(
             "INSERT INTO journal (run, position, revision, version, entries)
              SELECT $1, position, $2, version, entries FROM journal WHERE run = $3",
@@ -181,7 +184,7 @@ impl Transaction<'_> {
         let copy = copy.bind(summary.run.as_str()).bind(self.revision).bind(from.as_str());
         match copy.execute(&mut *self.sql).await?.rows_affected() {
             0 => Err(Error::from(Refused::Unknown(format!("run {from} has just been pruned")))),
-            _ => Ok(()),
+            _ => place_new_run(&summary.run, plan, Some(from), &mut self.sql).await,
         }
     }
 

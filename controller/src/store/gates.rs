@@ -8,10 +8,26 @@ use sqlx::{query, query_scalar};
 
 use super::damage::Part;
 use super::database::Store;
-use super::encoding::{pack, parse, text, to_json, unpack};
+use super::encoding::{line_order, pack, parse, text, unpack};
 use crate::error::Result;
 use crate::policy::model::Time;
-use crate::policy::results::Scorecard;
+
+/// The runs in any line that have the job and variables of the run `$1`, beside its own columns.
+macro_rules! runs_like {
+    () => {
+        "SELECT id FROM runs JOIN scorecards ON run = id JOIN (
+             SELECT runs.job AS own_job, variables AS own_variables, line AS own_line,
+                 line_order AS own_order, dated AS own_dated, scheduled AS own_scheduled
+             FROM runs JOIN scorecards ON run = id WHERE id = $1
+         ) AS own ON runs.job = own_job AND variables = own_variables WHERE line IS NOT NULL"
+    };
+}
+
+macro_rules! is_earlier_in_line {
+    () => {
+        "line = own_line AND (line_order, dated) < (own_order, own_dated)"
+    };
+}
 
 impl Store {
     /// The latest decision on the run.
@@ -33,8 +49,8 @@ impl Store {
         let change = query("UPDATE scorecards SET verdict = $1 WHERE run = $2 AND verdict <> $1");
         let change = change.bind(verdict.to_string()).bind(report.run.as_str());
         if change.execute(&mut *transaction).await?.rows_affected() > 0 {
-            let GateReport { run, job, reasons, .. } = report.clone();
-            let decided = Announcement::GateDecided { run, job, verdict, reasons };
+            let GateReport { run, job, reasons, tags, .. } = report.clone();
+            let decided = Announcement::GateDecided { run, job, verdict, reasons, tags };
             self.announce(&mut transaction, &decided, now).await?;
         }
         let update = "UPDATE scorecards
@@ -59,20 +75,42 @@ impl Store {
         self.damage().check(run.as_str(), Part::Decision, row.map(|it| unpack(&it)).transpose())
     }
 
-    /// The last run of the same job and variables, before this one, that the gate accepted.
-    pub async fn baseline(&self, card: &Scorecard) -> Result<Option<RunId>> {
-        let row = query_scalar(
-            "SELECT run FROM scorecards
-             WHERE job = $1 AND variables = $2 AND dated < $3 AND accepted_under IS NOT NULL
-             ORDER BY dated DESC LIMIT 1",
+    /// The last run before this one in its line that the gate accepted. Failing that, unless it was
+    /// scheduled, the last earlier one of its job and variables in any other line.
+    pub async fn baseline(&self, run: &RunId) -> Result<Option<RunId>> {
+        const IN_LINE: &str = concat!(
+            runs_like!(),
+            " AND accepted_under IS NOT NULL AND ",
+            is_earlier_in_line!(),
+            " ORDER BY ",
+            line_order!(),
+            " LIMIT 1"
         );
-        let row = row.bind(&card.summary.job).bind(to_json(&card.set)?);
-        let row = row.bind(card.dated.0 as i64).fetch_optional(self.pool()).await?;
-        row.map(|run: String| parse(&run)).transpose()
+        const ELSEWHERE: &str = concat!(
+            runs_like!(),
+            " AND accepted_under IS NOT NULL AND own_scheduled = 0 AND dated < own_dated
+              AND (own_line IS NULL OR line <> own_line) ORDER BY dated DESC LIMIT 1"
+        );
+        for statement in [IN_LINE, ELSEWHERE] {
+            let row = query_scalar(statement).bind(run.as_str()).fetch_optional(self.pool());
+            if let Some(baseline) = row.await? as Option<String> {
+                return parse(&baseline).map(Some);
+            }
+        }
+        Ok(None)
     }
-}
 
-/// The column is empty until the gate has decided.
-pub(super) fn gate_verdict(column: String) -> Option<Verdict> {
-    serde_json::from_value(column.into()).ok()
+    /// The runs before this one in its line on which the gate has decided, newest first.
+    pub async fn decided_before(&self, run: &RunId, most: u32) -> Result<Vec<RunId>> {
+        let rows = query_scalar(concat!(
+            runs_like!(),
+            " AND verdict <> '' AND ",
+            is_earlier_in_line!(),
+            " ORDER BY ",
+            line_order!(),
+            " LIMIT $2"
+        ));
+        let rows = rows.bind(run.as_str()).bind(i64::from(most)).fetch_all(self.pool()).await?;
+        rows.iter().map(|run: &String| parse(run)).collect()
+    }
 }

@@ -1,5 +1,6 @@
 //! The database and the blobs. One set of queries serves SQLite and PostgreSQL, a file to a subject.
 
+mod bisections;
 mod blobs;
 mod cases;
 mod channels;
@@ -12,6 +13,7 @@ mod freezing;
 mod gates;
 mod journal;
 mod lessons;
+mod lines;
 mod location;
 mod lookups;
 mod outbox;
@@ -27,6 +29,7 @@ mod token;
 mod tokens;
 mod writes;
 
+pub use self::bisections::StoredBisection;
 pub use self::blobs::Blobs;
 pub use self::cases::{CasePages, NamePages};
 pub use self::copy::Snapshot;
@@ -38,7 +41,7 @@ pub use self::journal::{JournalRows, StoredJournal};
 pub use self::lessons::Lessons;
 pub use self::location::Location;
 pub use self::outbox::Notification;
-pub use self::overviews::{EndedRun, RunEntry};
+pub use self::overviews::RunEntry;
 pub use self::runs::StoredRun;
 pub use self::schedules::{Booking, StoredSchedule};
 pub use self::scores::ScorePages;

@@ -13,7 +13,9 @@ use crate::error::Result;
 use crate::policy::fleet::Host;
 use crate::policy::model::Time;
 
-const RUN_ROWS: [&str; 6] = [
+const RUN_ROWS: [&str; 8] = [
+    "DELETE FROM run_bisections WHERE run = $1",
+    "DELETE FROM run_builds WHERE run = $1",
     "DELETE FROM case_pages WHERE run = $1",
     "DELETE FROM listings WHERE run = $1",
     "DELETE FROM journal WHERE run = $1",
@@ -21,11 +23,8 @@ const RUN_ROWS: [&str; 6] = [
     "DELETE FROM score_pages WHERE run = $1",
     "DELETE FROM scorecards WHERE run = $1",
 ];
-/// A channel keeps its newest build, and the versions of the others for the sake of histories.
 const OLD_ROWS: [&str; 4] = [
-    "UPDATE publications SET build = '' WHERE published_at < $1 AND build <> '' AND EXISTS (
-        SELECT 1 FROM publications newer
-        WHERE newer.channel = publications.channel AND newer.published_at > publications.published_at)",
+    "DELETE FROM bisections WHERE ended_at < $1 AND id NOT IN (SELECT bisection FROM run_bisections)",
     "DELETE FROM slots WHERE slot_at < $1 AND submission = '' AND run NOT IN (SELECT id FROM runs)",
     "DELETE FROM pool_records WHERE ended_at < $1",
     "DELETE FROM histories WHERE updated_at < $1",
@@ -38,15 +37,16 @@ impl Store {
         self.run(run).await.map(drop)
     }
 
-    /// Each with whether it is spared: for being pinned, the latest baseline of its job and
-    /// variables, or the baseline of a run that is pinned or recent.
+    /// Each with whether it is spared: for being pinned, the latest baseline of its line and
+    /// variables, the baseline of a run that is pinned or recent, or used by an open bisection.
     pub async fn runs_ended_before(&self, cutoff: Time) -> Result<Vec<(RunId, bool)>> {
         let rows = query_as(
-            "SELECT id, CAST(CASE WHEN accepted_under IS NOT NULL AND NOT EXISTS (
-                SELECT 1 FROM scorecards later
-                WHERE later.job = own.job AND later.variables = own.variables
-                    AND later.dated > own.dated AND later.accepted_under IS NOT NULL
-             ) OR EXISTS (
+            "SELECT id, CAST(CASE WHEN accepted_under IS NOT NULL AND line IS NOT NULL AND NOT EXISTS (
+                SELECT 1 FROM scorecards later JOIN runs its ON its.id = later.run
+                WHERE later.job = own.job AND later.variables = own.variables AND its.line = runs.line
+                    AND (its.line_order, later.dated) > (runs.line_order, own.dated)
+                    AND later.accepted_under IS NOT NULL
+             ) OR id IN (SELECT run FROM bisections WHERE bisections.ended_at IS NULL) OR EXISTS (
                 SELECT 1 FROM scorecards gated JOIN runs kept ON kept.id = gated.run
                 WHERE gated.baseline = own.run AND (kept.pinned = 1 OR kept.ended_at >= $1)
              ) THEN 1 ELSE pinned END AS BIGINT)
@@ -86,6 +86,28 @@ impl Store {
         Ok(())
     }
 
+    /// Lets go of the files of old builds, and keeps their versions for the sake of histories. A
+    /// channel keeps its newest build, those that a run still holds, and those that `is_needed`.
+    pub async fn release_builds_before(
+        &self,
+        cutoff: Time,
+        is_needed: impl Fn(&str, u64) -> bool,
+    ) -> Result<()> {
+        let rows = query_as(
+            "SELECT channel, published_at FROM publications own WHERE published_at < $1 AND build <> ''
+             AND EXISTS (SELECT 1 FROM publications WHERE channel = own.channel AND published_at > own.published_at)
+             AND NOT EXISTS (SELECT 1 FROM run_builds WHERE channel = own.channel AND published_at = own.published_at)",
+        );
+        let rows: Vec<(String, i64)> = rows.bind(cutoff.0 as i64).fetch_all(self.pool()).await?;
+        for (channel, at) in rows.iter().filter(|(channel, at)| !is_needed(channel, *at as u64)) {
+            let update = query(
+                "UPDATE publications SET build = '' WHERE channel = $1 AND published_at = $2",
+            );
+            update.bind(channel).bind(at).execute(self.pool()).await?;
+        }
+        Ok(())
+    }
+
     pub async fn forget_before(&self, cutoff: Time) -> Result<()> {
         for statement in OLD_ROWS {
             query(statement).bind(cutoff.0 as i64).execute(self.pool()).await?;
@@ -119,8 +141,10 @@ impl Store {
              UNION ALL SELECT schedule FROM schedules
              UNION ALL SELECT submission FROM slots WHERE submission <> ''",
         );
-        let packed =
-            query_scalar("SELECT history FROM histories UNION ALL SELECT report FROM late_reports");
+        let packed = query_scalar(
+            "SELECT history FROM histories UNION ALL SELECT report FROM late_reports
+             UNION ALL SELECT record FROM bisections WHERE ended_at IS NULL",
+        );
         Ok((texts.fetch_all(self.pool()).await?, packed.fetch_all(self.pool()).await?))
     }
 

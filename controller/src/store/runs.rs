@@ -2,7 +2,7 @@
 
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::wire::{Damage, Progress, RunSummary};
+use gfxfarm_jobs::wire::{Damage, Progress, RunQuery, RunSummary, RunTags};
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
 use super::damage::Part;
@@ -33,11 +33,11 @@ impl Store {
 
     pub async fn find_run(&self, id: &RunId) -> Result<Option<StoredRun>> {
         let row = query_as(
-            "SELECT job, submitted_at, ended_at, archive, scored, frozen, damage FROM runs WHERE id = $1",
+            "SELECT job, submitted_at, ended_at, archive, scored, frozen, damage, summary FROM runs WHERE id = $1",
         );
-        type Row = (String, i64, Option<i64>, Option<String>, i64, i64, Option<String>);
+        type Row = (String, i64, Option<i64>, Option<String>, i64, i64, Option<String>, String);
         let row: Option<Row> = row.bind(id.as_str()).fetch_optional(self.pool()).await?;
-        let Some((job, submitted, ended, archive, scored, frozen, damage)) = row else {
+        let Some((job, submitted, ended, archive, scored, frozen, damage, summary)) = row else {
             return Ok(None);
         };
         let submitted = Time(submitted as u64);
@@ -46,7 +46,13 @@ impl Store {
             archive: archive.as_deref().map(parse).transpose()?,
             is_scored: scored != 0,
             is_frozen: frozen != 0,
-            set_aside: damage.map(|why| SetAside { run: id.clone(), job, submitted, why }),
+            set_aside: damage.map(|why| SetAside {
+                run: id.clone(),
+                job,
+                tags: tags_in(&summary),
+                submitted,
+                why,
+            }),
         }))
     }
 
@@ -61,8 +67,9 @@ impl Store {
         self.damage().check(id, Part::Summary, from_json(json))
     }
 
-    /// One page of them, newest first, from the newest or from the one after `before`.
-    pub async fn ended_summaries(&self, before: Option<&RunId>) -> Result<Vec<RunSummary>> {
+    /// One page of them, newest first.
+    pub async fn ended_summaries(&self, query: &RunQuery) -> Result<Vec<RunSummary>> {
+        let RunQuery { before, job, part } = query;
         let mut submitted = i64::MAX;
         if let Some(id) = before {
             let row = query_scalar("SELECT submitted_at FROM runs WHERE id = $1").bind(id.as_str());
@@ -71,9 +78,14 @@ impl Store {
         let rows = query_as(
             "SELECT id, summary FROM runs
              WHERE ended_at IS NOT NULL AND submitted_at <= $1 AND (submitted_at < $1 OR id < $2)
+                 AND (job = $4 OR $5 = 1) AND ($6 = '' OR REPLACE(id, $6, '') <> id)
              ORDER BY submitted_at DESC, id DESC LIMIT $3",
         );
-        let rows = rows.bind(submitted).bind(before.map_or("", RunId::as_str)).bind(RUNS_IN_PAGE);
+        let rows =
+            rows.bind(submitted).bind(before.as_ref().map_or("", RunId::as_str)).bind(RUNS_IN_PAGE);
+        let rows =
+            rows.bind(text(job.as_deref().unwrap_or_default())).bind(i64::from(job.is_none()));
+        let rows = rows.bind(text(part.as_deref().unwrap_or_default()));
         let rows: Vec<(String, String)> = rows.fetch_all(self.pool()).await?;
         Ok(rows.iter().filter_map(|(id, json)| self.read_summary(id, json).ok()).collect())
     }
@@ -98,7 +110,7 @@ impl Store {
     /// The runs that were ended without results, and whatever this controller has failed to read.
     pub async fn damaged(&self) -> Result<Vec<Damage>> {
         // Another controller may have served the list, and so been the one to notice.
-        self.ended_summaries(None).await?;
+        self.ended_summaries(&RunQuery::default()).await?;
         let rows = query_as("SELECT id, damage FROM runs WHERE damage IS NOT NULL ORDER BY id");
         let rows: Vec<(String, String)> = rows.fetch_all(self.pool()).await?;
         let runs = rows.into_iter().map(|(id, why)| Damage { what: format!("run {id}"), why });
@@ -133,18 +145,24 @@ pub(super) async fn set_aside(
 ) -> Result<()> {
     let mark = query_as(
         "UPDATE runs SET damage = $1, ended_at = COALESCE(ended_at, $2)
-         WHERE id = $3 AND archive IS NULL AND scored = 0 AND damage IS NULL RETURNING job, submitted_at",
+         WHERE id = $3 AND archive IS NULL AND scored = 0 AND damage IS NULL RETURNING job, submitted_at, summary",
     );
     let mark = mark.bind(text(why)).bind(now.0 as i64).bind(id.as_str());
-    let marked: Vec<(String, i64)> = mark.fetch_all(&mut *connection).await?;
-    for (job, submitted) in marked {
+    let marked: Vec<(String, i64, String)> = mark.fetch_all(&mut *connection).await?;
+    for (job, submitted, summary) in marked {
         tracing::error!("run {id} is set aside: {why}");
         let (run, submitted, why) = (id.clone(), Time(submitted as u64), why.to_owned());
-        let summary = to_json(&SetAside { run, job, submitted, why }.summary())?;
+        let summary =
+            to_json(&SetAside { run, job, tags: tags_in(&summary), submitted, why }.summary())?;
         let update = query("UPDATE runs SET summary = $1 WHERE id = $2").bind(summary);
         update.bind(id.as_str()).execute(&mut *connection).await?;
     }
     Ok(())
+}
+
+/// For a damaged run, whose summary may be what is damaged.
+fn tags_in(summary: &str) -> RunTags {
+    from_json(summary).unwrap_or_default()
 }
 
 fn unknown(id: &RunId) -> Error {

@@ -5,8 +5,7 @@ use gfxfarm_jobs::wire::{Announcement, Publication, Schedule, Slot, Submission};
 use sqlx::{Any, Transaction, query, query_as, query_scalar};
 
 use super::database::Store;
-use super::encoding::{from_json, parse, to_json};
-use super::gates::gate_verdict;
+use super::encoding::{from_json, gate_verdict, parse, to_json};
 use crate::error::Result;
 use crate::policy::model::Time;
 
@@ -170,5 +169,30 @@ impl Store {
             "SELECT run FROM slots JOIN scorecards USING (run) WHERE verdict = '' ORDER BY dated",
         );
         rows.fetch_all(self.pool()).await?.iter().map(|run: &String| parse(run)).collect()
+    }
+
+    /// Scheduled runs that have a decision and have yet to be bisected, oldest first.
+    pub async fn unbisected_runs(&self) -> Result<Vec<(RunId, ScheduleName)>> {
+        let rows = query_as(
+            "SELECT run, schedule FROM slots JOIN scorecards USING (run)
+             WHERE verdict <> '' AND bisected = 0 ORDER BY dated",
+        );
+        let rows: Vec<(String, String)> = rows.fetch_all(self.pool()).await?;
+        rows.iter().map(|(run, schedule)| Ok((parse(run)?, parse(schedule)?))).collect()
+    }
+
+    pub async fn note_bisected(&self, run: &RunId) -> Result<()> {
+        let update = query("UPDATE slots SET bisected = 1 WHERE run = $1").bind(run.as_str());
+        Ok(update.execute(self.pool()).await.map(drop)?)
+    }
+
+    /// Empty unless a schedule made the run.
+    pub async fn builds_of_slot(&self, run: &RunId) -> Result<Vec<Publication>> {
+        let row = query_scalar("SELECT slot FROM slots WHERE run = $1").bind(run.as_str());
+        let slot: Option<String> = row.fetch_optional(self.pool()).await?;
+        Ok(slot
+            .map(|slot| from_json::<Slot>(&slot))
+            .transpose()?
+            .map_or(Vec::new(), |it| it.builds))
     }
 }

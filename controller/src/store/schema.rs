@@ -9,6 +9,7 @@ use crate::error::{Cause, Result};
 const MIGRATIONS: &[(&str, &str)] = &[
     ("farm", include_str!("../../migrations/1_farm.sql")),
     ("frozen cases", include_str!("../../migrations/2_frozen_cases.sql")),
+    ("lines", include_str!("../../migrations/3_lines.sql")),
 ];
 pub const LATEST: i64 = MIGRATIONS.len() as i64;
 

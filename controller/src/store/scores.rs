@@ -1,15 +1,16 @@
 //! Scorecards, and their scores packed in pages so that one is found without reading the rest.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::Status;
-use gfxfarm_jobs::wire::{Announcement, RunSummary};
+use gfxfarm_jobs::wire::{Announcement, Line, RunSummary};
 use sqlx::{Any, Transaction, query, query_as, query_scalar};
 
 use super::damage::Part;
 use super::database::Store;
-use super::encoding::{pack, to_json, unpack};
+use super::encoding::{line_order, pack, to_json, unpack};
 use super::writes::Writes;
 use crate::error::{Error, Result};
 use crate::policy::model::Time;
@@ -107,20 +108,22 @@ impl Store {
         self.damage().check(run.as_str(), Part::Scores, card.and_then(|card| unpack(&card)))
     }
 
-    pub async fn scored_jobs(&self) -> Result<Vec<String>> {
-        let jobs =
-            query_scalar("SELECT DISTINCT job FROM scorecards WHERE ordinary = 1 ORDER BY job");
-        Ok(jobs.fetch_all(self.pool()).await?)
-    }
-
-    /// Newest first, without drills.
-    pub async fn scorecards(&self, job: &str, limit: u32) -> Result<Vec<Scorecard>> {
-        let rows = query_as(
-            "SELECT run, card FROM scorecards WHERE job = $1 AND ordinary = 1
-             ORDER BY dated DESC LIMIT $2",
-        );
+    /// A page of the line's runs, newest first, without drills.
+    pub async fn scorecards(
+        &self,
+        job: &str,
+        line: &Line,
+        page: Range<u32>,
+    ) -> Result<Vec<Scorecard>> {
+        let rows = query_as(concat!(
+            "SELECT run, card FROM runs JOIN scorecards ON run = id
+             WHERE runs.job = $1 AND line = $2 AND ordinary = 1 ORDER BY ",
+            line_order!(),
+            " LIMIT $3 OFFSET $4"
+        ));
+        let rows = rows.bind(job).bind(to_json(line)?).bind(page.len() as i64);
         let rows: Vec<(String, Vec<u8>)> =
-            rows.bind(job).bind(i64::from(limit)).fetch_all(self.pool()).await?;
+            rows.bind(i64::from(page.start)).fetch_all(self.pool()).await?;
         let read = |(run, card): &(String, Vec<u8>)| {
             self.damage().check(run, Part::Scores, unpack(card)).ok()
         };

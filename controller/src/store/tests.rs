@@ -7,7 +7,7 @@ use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::job::{Job, JobSource};
 use gfxfarm_jobs::report::{RunState, Verdict};
 use gfxfarm_jobs::suite::Listing;
-use gfxfarm_jobs::wire::{Order, PROTOCOL, Role};
+use gfxfarm_jobs::wire::{Order, PROTOCOL, Role, RunQuery};
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Executor};
 use tempfile::TempDir;
@@ -203,7 +203,10 @@ async fn paging_gives_every_ended_run_once_even_where_their_times_are_equal() {
     View::new(store).await.change(store, end_many).await.unwrap();
     let (mut seen, mut sizes) = (Vec::new(), Vec::new());
     while sizes.last() != Some(&0) {
-        let page = store.ended_summaries(seen.last()).await.unwrap();
+        let page = store
+            .ended_summaries(&RunQuery { before: seen.last().cloned(), ..RunQuery::default() })
+            .await
+            .unwrap();
         sizes.push(page.len());
         seen.extend(page.into_iter().map(|summary| summary.run));
     }

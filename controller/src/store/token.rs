@@ -3,7 +3,7 @@
 use gfxfarm_jobs::id::{AgentName, OwnerName};
 use gfxfarm_jobs::wire::Role;
 
-use crate::policy::model::{Caller, Time};
+use crate::policy::model::{Caller, Submitter, Time};
 
 #[derive(Clone, Debug)]
 pub struct Token {
@@ -26,6 +26,13 @@ impl Token {
     pub fn caller(&self) -> Caller {
         let owner = || self.owner.as_ref().map_or_else(|| self.id.clone(), ToString::to_string);
         Caller { token: self.id.clone(), volunteer: (self.role == Role::Volunteer).then(owner) }
+    }
+
+    pub fn submitter(&self) -> Submitter {
+        match self.role {
+            Role::Change => Submitter::Untrusted(self.id.clone()),
+            _ => Submitter::Trusted,
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use gfxfarm_jobs::wire::*;
 use tempfile::TempDir;
 
 use crate::Controller;
-use crate::policy::model::Time;
+use crate::policy::model::{Submitter, Time};
 use crate::services::Services;
 use crate::system::now;
 
@@ -36,7 +36,12 @@ async fn tree(services: &Services, contents: &'static str) -> Tree {
 }
 
 async fn build(services: &Services, contents: &'static str) -> SubmittedBuild {
-    SubmittedBuild { tree: tree(services, contents).await, inventory: None, signature: None }
+    SubmittedBuild {
+        tree: tree(services, contents).await,
+        inventory: None,
+        signature: None,
+        publication: None,
+    }
 }
 
 async fn submission(
@@ -48,15 +53,16 @@ async fn submission(
         "name: job\ntargets: [gfx1100]\nsuites: [{name: s, kind: command, cases: {c: [c]}}]".into();
     let source =
         JobSource { text, files: Some(tree(services, files).await), ..JobSource::default() };
-    Submission {
-        job: services.blobs.put_packed(source).await.unwrap(),
-        builds: vec![build],
-        signature: None,
-    }
+    Submission::new(services.blobs.put_packed(source).await.unwrap(), vec![build])
 }
 
 async fn publish(services: &Services, contents: &'static str) {
-    let new = NewPublication { version: None, build: build(services, contents).await };
+    let new = NewPublication {
+        version: None,
+        build: build(services, contents).await,
+        commit: None,
+        link: None,
+    };
     services.schedules.publish("main".parse().unwrap(), new).await.unwrap();
 }
 
@@ -70,6 +76,7 @@ async fn add_yearly(services: &Services) -> Time {
         channels: vec!["main".parse().ok()],
         wait_seconds: 0,
         repeat_builds: true,
+        bisect_seconds: 0,
     };
     Time(
         services
@@ -85,7 +92,10 @@ async fn add_yearly(services: &Services) -> Time {
 async fn ended_run(services: &Services, contents: &'static str) -> RunId {
     let run = services
         .runs
-        .submit(submission(services, "files", Some(build(services, contents).await)).await)
+        .submit(
+            submission(services, "files", Some(build(services, contents).await)).await,
+            Submitter::Trusted,
+        )
         .await
         .unwrap()
         .run;
@@ -117,7 +127,7 @@ async fn a_slot_gets_one_run_however_many_see_it_and_wherever_one_of_them_dies()
     futures_util::future::try_join_all((0..4).map(|_| services.schedules.start_due(slot)))
         .await
         .unwrap();
-    let runs = services.runs.list(None).await.unwrap();
+    let runs = services.runs.list(&RunQuery::default()).await.unwrap();
     assert_eq!(runs.len(), 1);
 
     // As if a controller had died between submitting a slot's run and saying so.
@@ -133,7 +143,7 @@ async fn a_slot_gets_one_run_however_many_see_it_and_wherever_one_of_them_dies()
     services.store.book(&stored, slot, &booking, slot).await.unwrap();
     services.schedules.start_due(slot + DAY).await.unwrap();
     assert!(services.store.unstarted_slots().await.unwrap().is_empty());
-    assert_eq!(services.runs.list(None).await.unwrap().len(), 1);
+    assert_eq!(services.runs.list(&RunQuery::default()).await.unwrap().len(), 1);
 }
 
 #[tokio::test]
@@ -150,7 +160,10 @@ async fn pruning_spares_what_is_pinned_or_in_use_and_takes_a_blob_only_after_a_q
     }
     services
         .runs
-        .submit(submission(&services, "files", Some(build(&services, "open").await)).await)
+        .submit(
+            submission(&services, "files", Some(build(&services, "open").await)).await,
+            Submitter::Trusted,
+        )
         .await
         .unwrap();
     publish(&services, "superseded").await;
@@ -196,4 +209,39 @@ async fn a_run_that_stays_keeps_the_baseline_that_it_was_held_against() {
     services.store.pin(&runs[1], true).await.unwrap();
     let request = Prune { older_than_seconds: 60, dry_run: false };
     assert_eq!(services.retention.prune(request, now() + DAY).await.unwrap().spared, runs);
+}
+
+/// A finished run of the published build of this name, on which the gate has given this verdict.
+async fn judged_run(services: &Services, contents: &'static str, verdict: Verdict) -> RunId {
+    let submission = submission(services, "files", Some(build(services, contents).await)).await;
+    let run = services.runs.submit(submission, Submitter::Trusted).await.unwrap().run;
+    // With no device, it would otherwise wait.
+    let (id, late) = (run.clone(), now() + DAY * 30);
+    services.writer.call(move |farm, _| farm.tick(late)).await.unwrap();
+    let decision =
+        services.gates.decide(&id, GateRequest::default(), crate::services::Keep::Nothing).await;
+    let decision = GateReport { verdict: Some(verdict), ..decision.unwrap() };
+    services.store.keep_decision(&decision, &Default::default(), now()).await.unwrap();
+    run
+}
+
+#[tokio::test]
+async fn pruning_keeps_the_builds_between_a_lines_last_good_and_first_bad_until_it_is_mended() {
+    let state = TempDir::new().unwrap();
+    let services = start(&state).await;
+    for contents in ["older", "good", "between", "bad", "later", "still bad", "mended", "newest"] {
+        publish(&services, contents).await;
+    }
+    let kept = async || {
+        let request = Prune { older_than_seconds: 60, dry_run: false };
+        services.retention.prune(request, now() + DAY).await.unwrap();
+        let builds = services.channels.builds(&"main".parse().unwrap()).await.unwrap();
+        String::from_iter(builds.iter().map(|build| if build.is_kept { 'k' } else { '-' }))
+    };
+    judged_run(&services, "good", Verdict::Passed).await;
+    judged_run(&services, "still bad", Verdict::Failed).await;
+    judged_run(&services, "bad", Verdict::Failed).await;
+    assert_eq!(kept().await, "-kkk---k");
+    judged_run(&services, "newest", Verdict::Passed).await;
+    assert_eq!(kept().await, "-------k");
 }

@@ -58,12 +58,12 @@ pub struct CasePattern {
 
 impl CasePattern {
     pub fn applies_to(&self, place: &Place) -> bool {
-        self.suite.as_ref().is_none_or(|suite| suite.0.matches(&place.suite))
+        self.suite.as_ref().is_none_or(|suite| suite.matches(&place.suite))
             && (self.targets.is_empty() || self.targets.iter().any(|target| place.is_in(target)))
     }
 
     pub fn matches(&self, case: &str) -> bool {
-        self.case.0.matches(case)
+        self.case.matches(case)
     }
 }
 
@@ -141,6 +141,7 @@ macro_rules! setting {
 }
 
 setting!(
+    #[derive(PartialEq)]
     Wildcard(WildMatch),
     |text| (1..=4096).contains(&text.len()).then(|| WildMatch::new(text)),
     "give a pattern of 1 to 4096 bytes, with * and ? as wildcards",
@@ -154,7 +155,7 @@ setting!(
         let is_plain = |c: char| c.is_ascii_graphic() && !"<>\"`\\".contains(c);
         ((1..2000).contains(&rest.len()) && rest.chars().all(is_plain)).then(|| text.to_owned())
     },
-    "give the http or https URL of the issue",
+    "give an http or https URL",
     |link| link
 );
 setting!(
@@ -185,6 +186,12 @@ setting!(
     "give 5 to 50; fewer would say nothing of the noise",
     |repeats| repeats
 );
+
+impl Wildcard {
+    pub fn matches(&self, text: &str) -> bool {
+        self.0.matches(text)
+    }
+}
 
 impl Date {
     /// Whether the whole of the day has gone by in UTC.

@@ -17,7 +17,7 @@ use serde_with::{DisplayFromStr, serde_as};
 use serde_yaml::Value;
 
 pub use self::files::Files;
-pub use self::gate::{CasePattern, GateRules, Performance};
+pub use self::gate::{CasePattern, GateRules, KnownIssue, Link, Performance, Wildcard};
 pub use self::limits::{Retry, Timeouts};
 use self::limits::{RetrySettings, TimeoutSettings};
 pub use self::suite::{Outline, Suite};

@@ -55,6 +55,10 @@ impl Kind for Settings {
         cwd.chain(words).collect()
     }
 
+    fn named_cases(&self) -> Option<Vec<&str>> {
+        Some(self.cases.keys().map(String::as_str).collect())
+    }
+
     fn list(&self, _: &Context) -> Result<Lister, SuiteError> {
         Ok(Lister::Known(Vec::from_iter(self.cases.keys().cloned()).into()))
     }

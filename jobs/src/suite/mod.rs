@@ -55,6 +55,11 @@ pub trait Kind: Send + Sync {
         None
     }
 
+    /// The cases' names, if the settings alone give them.
+    fn named_cases(&self) -> Option<Vec<&str>> {
+        None
+    }
+
     /// Reads the files that travel with the job, so that a bad one is refused at submission.
     /// Absolute paths are the agent's and need not exist here.
     fn check(&self, _job_dir: &Path) -> Result<(), SuiteError> {

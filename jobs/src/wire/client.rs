@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Choice;
+use super::{Choice, ProposedChange, Publication, RunSelection, RunTags};
 use crate::blob::{Digest, Tree};
 use crate::device::{Os, Versions};
 use crate::id::{AgentName, DeviceName, OwnerName, RunId};
@@ -23,6 +23,20 @@ pub struct Submission {
     /// On the job. Each build has its own.
     #[serde(default)]
     pub signature: Option<Signature>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<ProposedChange>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<RunSelection>,
+    /// In place of the job's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i8>,
+}
+
+impl Submission {
+    /// All of the job, unsigned.
+    pub fn new(job: Digest, builds: Vec<Option<SubmittedBuild>>) -> Submission {
+        Submission { job, builds, signature: None, change: None, selection: None, priority: None }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +47,9 @@ pub struct SubmittedBuild {
     pub inventory: Option<Digest>,
     #[serde(default)]
     pub signature: Option<Signature>,
+    /// What it was asked for as. Without this, the controller looks its digest up in the channels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub publication: Option<Publication>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +62,28 @@ pub struct RunSummary {
     /// Milliseconds since 1970.
     pub submitted_at: u64,
     pub counts: Counts,
+    #[serde(flatten)]
+    pub tags: RunTags,
+}
+
+/// Which runs `GET /v1/runs` should give.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+pub struct RunQuery {
+    /// The last ended run of the page before.
+    pub before: Option<RunId>,
+    /// The job's name.
+    pub job: Option<String>,
+    /// Part of the run's id.
+    pub part: Option<String>,
+}
+
+impl RunQuery {
+    /// Whether the run is on any of the pages.
+    pub fn admits(&self, run: &RunSummary) -> bool {
+        self.job.as_ref().is_none_or(|job| *job == run.job)
+            && self.part.as_ref().is_none_or(|part| run.run.as_str().contains(part))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -158,6 +197,8 @@ impl fmt::Display for DeviceState {
 pub enum Role {
     Admin,
     Submit,
+    /// May only run proposed changes, whose code is not trusted.
+    Change,
     Read,
     /// An agent on a machine that the operator runs.
     Lab,

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Place;
+use super::{Bisection, Place, Publication, RunTags};
 use crate::blob::Digest;
 use crate::device::Os;
-use crate::id::RunId;
+use crate::id::{ChannelName, RunId};
 use crate::job::GateRules;
 use crate::report::{Blame, Counts, Status, Verdict};
 
@@ -16,10 +16,13 @@ use crate::report::{Blame, Counts, Status, Verdict};
 #[serde(default)]
 pub struct GateRequest {
     pub baseline: Option<RunId>,
+    /// In place of `baseline`: the channel whose newest judged run of the job is compared with.
+    pub baseline_channel: Option<ChannelName>,
     /// In place of the `gate:` block that the run was submitted with.
     pub rules: Option<GateRules>,
-    /// Without this, `machine_failure` is given as `unmeasured`, which the first release can read.
-    pub reads_machine_failure: bool,
+    /// Without this, each change that the first release cannot read is given as the nearest that
+    /// it can: `machine_failure` as `unmeasured`, and `changed_failure` as `new_failure`.
+    pub reads_newer_changes: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,8 +30,13 @@ pub struct GateRequest {
 pub struct GateReport {
     pub run: RunId,
     pub job: String,
+    #[serde(flatten)]
+    pub tags: RunTags,
     pub baseline: Option<RunId>,
-    /// `None` while the run, or one of `measurements`, is open.
+    /// The baseline's published builds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub baseline_builds: Vec<Publication>,
+    /// `None` while the run, `listing` or one of `measurements` is open.
     pub verdict: Option<Verdict>,
     /// All that keeps the gate from passing.
     pub reasons: Vec<String>,
@@ -39,6 +47,9 @@ pub struct GateReport {
     pub known_issues: Vec<IssueReport>,
     /// The runs that time suspected slowdowns again: the baseline's build, then this one.
     pub measurements: Vec<RunId>,
+    /// The run that finds which of the baseline's cases this run's variables select.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listing: Option<RunId>,
     pub support: Vec<SupportRow>,
     /// The new failures by cause, the largest first; at most a hundred.
     #[serde(default)]
@@ -49,19 +60,28 @@ pub struct GateReport {
     /// One of `controls` is open. Until it ends, the failures that it tries count against the build.
     #[serde(default)]
     pub awaits_control: bool,
+    /// Of the run's cases, as they stand when the report is asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bisections: Vec<Bisection>,
 }
 
 impl GateReport {
     pub fn experiments(&self) -> impl Iterator<Item = &RunId> {
-        self.measurements.iter().chain(&self.controls)
+        self.listing.iter().chain(&self.measurements).chain(&self.controls)
     }
 
     /// Puts the nearest old value, with the same verdict, in place of each newer one.
     pub fn for_first_release(mut self) -> GateReport {
-        if let Some(Changed { count, cases }) = self.changes.remove(&Change::MachineFailure) {
-            let nearest = self.changes.entry(Change::Unmeasured).or_default();
-            nearest.count += count;
-            nearest.cases.extend(cases);
+        let nearest = [
+            (Change::MachineFailure, Change::Unmeasured),
+            (Change::ChangedFailure, Change::NewFailure),
+        ];
+        for (newer, older) in nearest {
+            if let Some(Changed { count, cases }) = self.changes.remove(&newer) {
+                let older = self.changes.entry(older).or_default();
+                older.count += count;
+                older.cases.extend(cases);
+            }
         }
         self
     }
@@ -75,6 +95,9 @@ pub struct FailureCause {
     pub place: Place,
     pub cause: String,
     pub cases: u64,
+    /// The name of the first.
+    #[serde(default)]
+    pub example: String,
     pub blame: Blame,
 }
 
@@ -86,6 +109,13 @@ pub struct GateTarget {
     pub verdict: Verdict,
     pub reasons: Vec<String>,
     pub counts: Counts,
+    /// The cases that failed, were skipped or are gone, and that `gate:` or the baseline excuses.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub excused: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// How a case differs from the baseline, gravest first.
@@ -94,6 +124,7 @@ pub struct GateTarget {
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     NewFailure,
+    ChangedFailure,
     ExpiredIssue,
     Slower,
     MachineFailure,
@@ -113,7 +144,9 @@ impl Change {
     /// What one such case makes of its target.
     pub fn verdict(self) -> Verdict {
         match self {
-            Change::NewFailure | Change::ExpiredIssue | Change::Slower => Verdict::Failed,
+            Change::NewFailure | Change::ChangedFailure | Change::ExpiredIssue | Change::Slower => {
+                Verdict::Failed
+            }
             Change::MachineFailure
             | Change::Vanished
             | Change::NewlySkipped
@@ -126,6 +159,7 @@ impl Change {
     pub fn describe(self) -> &'static str {
         match self {
             Change::NewFailure => "newly failed",
+            Change::ChangedFailure => "failed in another way than in the baseline",
             Change::ExpiredIssue => "failed under a known issue that has expired",
             Change::Slower => "became slower",
             Change::MachineFailure => "failed on a machine where the last good build now fails too",
@@ -170,16 +204,24 @@ pub struct IssueReport {
     pub expired: bool,
     /// The cases that it matches.
     pub counts: Counts,
+    /// They have passed in enough of the line's runs to rule out luck.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub now_passes: bool,
 }
 
 impl IssueReport {
+    /// Whether some of its cases ran, and each passed at once.
+    pub fn has_passed(&self) -> bool {
+        let Counts { total, passed, skipped, .. } = self.counts;
+        passed > 0 && passed + skipped == total
+    }
+
     /// Why someone should look at it, if they should.
     pub fn remark(&self) -> Option<&'static str> {
-        let Counts { total, passed, skipped, .. } = self.counts;
         match self.expired {
-            _ if passed > 0 && passed + skipped == total => Some("now passes"),
+            _ if self.now_passes => Some("now passes"),
             true => Some("has expired"),
-            false if total == 0 => Some("matches no case"),
+            false if self.counts.total == 0 => Some("matches no case"),
             false => None,
         }
     }

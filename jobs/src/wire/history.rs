@@ -1,11 +1,13 @@
-//! What a case, or a suite's speed, has done over a job's runs.
+//! What a case, or a suite's speed, has done over a line of runs.
 
 use serde::{Deserialize, Serialize};
 
 use crate::blob::Digest;
-use crate::id::{DeviceName, RunId};
+use crate::id::{ChannelName, DeviceName, RunId};
+use crate::job::Vars;
 use crate::report::{Status, origin};
 use crate::target::{Pool, Target};
+use crate::text::list;
 
 /// A suite on a target. With a case's name, it means the same thing in every run of a job.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,7 +47,7 @@ pub struct HistoryQuery {
     pub job: Option<String>,
     pub suite: Option<String>,
     pub target: Option<String>,
-    /// How many of each job's latest runs: 30 unless given, and at most 365.
+    /// How many of each line's latest runs: 30 unless given, and at most 365.
     pub runs: Option<u32>,
 }
 
@@ -61,22 +63,61 @@ pub struct Occasion {
     pub version: Option<String>,
 }
 
+/// With a job, names a line of runs. Both parts are empty for the runs that have no channel.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+pub struct Line {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub channels: Vec<ChannelName>,
+    /// The `--set` values.
+    #[serde(skip_serializing_if = "Vars::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+    pub set: Vars,
+}
+
+impl Line {
+    /// `nightly on main, with tier=full`.
+    pub fn title(&self, job: &str) -> String {
+        let mut title = job.to_owned();
+        if !self.channels.is_empty() {
+            title += &format!(" on {}", list(&self.channels));
+        }
+        if !self.set.is_empty() {
+            let set = self.set.iter().map(|(name, value)| format!("{name}={value}"));
+            title += &format!(", with {}", list(set));
+        }
+        title
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct CaseHistory {
     pub job: String,
     #[serde(flatten)]
+    pub line: Line,
+    #[serde(flatten)]
     pub place: Place,
     pub name: String,
+    /// It may be older than all of `results`.
     pub last_passing: Option<Occasion>,
-    /// The first failure since then, if there is one.
+    /// The first failure since then of a build that has never passed, if there is one. With no
+    /// `last_passing` it is only the oldest on record.
     pub first_failing: Option<Occasion>,
-    /// The share of flaky results among those that passed, were flaky or failed.
+    /// How many builds were published between those two.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untested_builds: Option<u64>,
+    /// Some build has both passed and failed it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub intermittent: bool,
+    /// Of the results that passed, were flaky or failed: the share that were flaky, or were
+    /// failures of a build that also passed.
     pub flake_rate: f64,
     /// Of the passes.
     pub median_seconds: Option<f32>,
     pub devices: Vec<DeviceHistory>,
-    /// Oldest first.
+    /// In the order of the line.
     pub results: Vec<PastResult>,
 }
 
@@ -111,11 +152,13 @@ pub struct DeviceHistory {
 pub struct Trend {
     pub job: String,
     #[serde(flatten)]
+    pub line: Line,
+    #[serde(flatten)]
     pub place: Place,
     pub device_model: String,
     /// The list that the cases came from.
     pub model: Option<String>,
-    /// Oldest first.
+    /// In the order of the line.
     pub points: Vec<TrendPoint>,
 }
 

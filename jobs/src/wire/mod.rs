@@ -2,23 +2,27 @@
 
 mod access;
 mod agent;
+mod bisection;
 mod client;
 mod damage;
 mod gate;
 mod history;
 mod log;
 mod nightly;
+mod tags;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::access::*;
 pub use self::agent::*;
+pub use self::bisection::*;
 pub use self::client::*;
 pub use self::damage::*;
 pub use self::gate::*;
 pub use self::history::*;
 pub use self::log::*;
 pub use self::nightly::*;
+pub use self::tags::*;
 
 /// The body of every response that is not a success.
 #[derive(Debug, Serialize, Deserialize)]

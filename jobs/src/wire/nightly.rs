@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{RunSummary, Submission, SubmittedBuild};
-use crate::blob::Digest;
+use super::{Bisection, Publication, RunSummary, RunTags, Submission, SubmittedBuild};
 use crate::id::{ChannelName, DeviceName, RunId, ScheduleName};
 use crate::report::Verdict;
+use crate::signing::PublicKey;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -13,16 +13,41 @@ pub struct NewPublication {
     /// A label for people, such as `7.13.0a20260430`.
     pub version: Option<String>,
     pub build: SubmittedBuild,
+    #[serde(default)]
+    pub commit: Option<String>,
+    #[serde(default)]
+    pub link: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// One of a channel's builds, and what has become of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Publication {
-    pub channel: ChannelName,
-    pub version: Option<String>,
-    pub build: Digest,
-    /// Milliseconds since 1970, like every time here.
-    pub published_at: u64,
+pub struct ChannelBuild {
+    #[serde(flatten)]
+    pub publication: Publication,
+    pub signer: Option<PublicKey>,
+    /// False once retention has let its files go.
+    pub is_kept: bool,
+    /// The worst of `runs`, by the gate where it has decided.
+    pub verdict: Option<Verdict>,
+    /// Its latest finished run in each line.
+    pub runs: Vec<BuildRun>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct BuildRun {
+    pub job: String,
+    pub run: RunId,
+    pub verdict: Option<Verdict>,
+    pub gate: Option<Verdict>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+pub struct BuildQuery {
+    /// `CHANNEL@VERSION`, or a digest.
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +64,13 @@ pub struct Schedule {
     pub wait_seconds: u64,
     /// Whether a build that has been tested already will do.
     pub repeat_builds: bool,
+    /// The device time for bisecting each new cause of failure. With 0, none is bisected.
+    #[serde(default = "an_hour")]
+    pub bisect_seconds: u64,
+}
+
+fn an_hour() -> u64 {
+    3600
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,6 +90,9 @@ pub struct ScheduleSummary {
     pub cron: String,
     pub zone: String,
     pub channels: Vec<ChannelName>,
+    /// The key that signed its job, which must sign its builds too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signer: Option<PublicKey>,
     /// In the past while that slot waits for its build.
     pub next_slot: Option<u64>,
     /// The latest, newest first.
@@ -90,7 +125,7 @@ pub struct Prune {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Pruned {
     pub runs: Vec<RunId>,
-    /// Old enough to go, but pinned or a gate's baseline.
+    /// Old enough to go, but pinned, a baseline, or needed by an open question.
     pub spared: Vec<RunId>,
     pub deleted_blobs: u64,
     pub deleted_bytes: u64,
@@ -107,7 +142,21 @@ pub enum Announcement {
     #[serde(rename = "device.quarantined")]
     DeviceQuarantined { device: DeviceName, reason: String },
     #[serde(rename = "gate.decided")]
-    GateDecided { run: RunId, job: String, verdict: Verdict, reasons: Vec<String> },
+    GateDecided {
+        run: RunId,
+        job: String,
+        verdict: Verdict,
+        reasons: Vec<String>,
+        #[serde(flatten)]
+        tags: RunTags,
+    },
+    #[serde(rename = "bisection.ended")]
+    BisectionEnded {
+        run: RunId,
+        job: String,
+        #[serde(flatten)]
+        bisection: Box<Bisection>,
+    },
     #[serde(rename = "schedule.missed")]
     ScheduleMissed { schedule: ScheduleName, slot: Slot },
 }

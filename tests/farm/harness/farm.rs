@@ -29,7 +29,7 @@ impl Default for Programs {
 }
 
 pub struct Farm<'a> {
-    lab: &'a Lab,
+    pub(super) lab: &'a Lab,
     pub url: String,
     pub token: String,
     pub programs: Programs,

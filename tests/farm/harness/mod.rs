@@ -1,6 +1,7 @@
 //! A scratch directory in which to run gfxfarm, and ways to make its tests and hardware misbehave.
 
 mod browser;
+mod channel;
 mod debian;
 mod farm;
 mod gpu;
@@ -9,6 +10,7 @@ mod nights;
 mod postgres;
 mod process;
 mod results;
+mod sql;
 mod visitor;
 
 use std::fs;
@@ -20,6 +22,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 pub use self::browser::Browser;
+pub use self::channel::{NEVER, changes, ends};
 pub use self::debian::Debian;
 pub use self::farm::{Farm, Programs};
 pub use self::gpu::{Gpu, HANG_LINE, RUNTIME_HANG};
@@ -28,6 +31,7 @@ pub use self::nights::Receiver;
 pub use self::postgres::{PostgresServer, SQLITE};
 pub use self::process::{Ended, Process, is_alive};
 pub use self::results::{Results, outcomes, places};
+pub use self::sql::sql;
 pub use self::visitor::Visitor;
 
 /// The `gfxfarm` under test.

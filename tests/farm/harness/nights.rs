@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::{Arc, Mutex};
 
 use super::network::serve;
-use super::{Lab, repository};
+use super::{Farm, Lab, repository};
 
 /// Within 15% either way, and the same for the same build, case and repeat.
 const NOISE: &str = r#"echo >>"$LAB/repeats.$night.$key"
@@ -53,6 +53,15 @@ pub struct Delivery {
 pub struct Receiver {
     pub url: String,
     deliveries: Arc<Mutex<Vec<Delivery>>>,
+}
+
+impl<'a> Farm<'a> {
+    /// It has `--public` too.
+    pub fn with_webhook(lab: &'a Lab, receiver: &Receiver) -> Farm<'a> {
+        let secret = "whsec_Z2Z4ZmFybSB0ZXN0IHNlY3JldCwgMzIgYnl0ZXMhISE=".to_owned();
+        let flags = format!("--public --webhook {}", receiver.url);
+        Farm::start_in(lab, &flags, vec![("GFXFARM_WEBHOOK_SECRET", secret)])
+    }
 }
 
 impl Receiver {

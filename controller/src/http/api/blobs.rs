@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 use gfxfarm_jobs::blob::Digest;
 
 use crate::error::{Error, Result};
-use crate::http::access::{READERS, SUBMITTERS};
+use crate::http::access::{PROPOSERS, READERS};
 use crate::http::refusal::refuse;
 use crate::http::state::Shared;
 use crate::policy::model::Refused;
@@ -78,7 +78,7 @@ pub async fn write(
     Path(digest): Path<Digest>,
     body: Body,
 ) -> Result<StatusCode> {
-    let limit = if SUBMITTERS.contains(&token.role) { MAX_BUILD_BYTES } else { MAX_AGENT_BYTES };
+    let limit = if PROPOSERS.contains(&token.role) { MAX_BUILD_BYTES } else { MAX_AGENT_BYTES };
     let cut = |why| Error::from(Refused::Invalid(format!("the upload was cut short: {why}")));
     services.store.note_wanted(digest).await?;
     services.blobs.write(digest, limit, body.into_data_stream().map_err(cut)).await?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use gfxfarm_jobs::report::{RunState, Verdict};
+use gfxfarm_jobs::report::Verdict;
 use gfxfarm_jobs::wire::{DeviceState, DeviceSummary};
 use prometheus::{GaugeVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
 
@@ -14,10 +14,11 @@ use crate::error::{Error, Result};
 use crate::http::state::Shared;
 use crate::policy::dispatch::{Activity, OpenWork, open_work};
 use crate::policy::model::Time;
-use crate::store::EndedRun;
+use crate::policy::results::{LineRun, leading_line};
 use crate::system::now;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
+const RUNS_OF_A_LINE: u32 = 10;
 const VERDICTS: [Verdict; 3] = [Verdict::Passed, Verdict::Inconclusive, Verdict::Failed];
 const ACTIVITIES: [(Activity, &str); 4] = [
     (Activity::Running, "running"),
@@ -46,7 +47,7 @@ pub async fn scrape(State(services): Shared) -> Result<impl IntoResponse> {
     }
     metrics.work(&work, &ages);
     let yesterday = Time(now().0.saturating_sub(DAY.as_millis() as u64));
-    metrics.runs(&services.store.ended_runs(yesterday).await?, yesterday);
+    metrics.runs(&services.store.ended_in_lines(RUNS_OF_A_LINE, yesterday).await?, yesterday);
     let gauge =
         metrics.gauge("last_slot_missed", "1 if its latest slot had a problem", &["schedule"]);
     for name in services.store.schedules().await?.into_iter().map(|stored| stored.schedule.name) {
@@ -97,23 +98,27 @@ impl Metrics {
         }
     }
 
-    /// `runs` are oldest first.
-    fn runs(&self, runs: &[EndedRun], yesterday: Time) {
+    /// Each job's runs come together, and within those each line's, newest first.
+    fn runs(&self, runs: &[LineRun], yesterday: Time) {
         let labels = ["job", "verdict"];
         let recent = self.gauge("runs_last_day", "Runs finished in the last 24 hours", &labels);
         let last = self.gauge("last_run_verdict", "1 for the job's latest verdict", &labels);
         let gated = self.gauge("last_gate_verdict", "1 for the gate's latest verdict", &labels);
         let when = self.gauge("last_run_timestamp_seconds", "When that run ended", &["job"]);
-        let finished = runs.iter().filter(|run| run.summary.state == RunState::Finished);
-        for EndedRun { summary, at, gate } in finished {
-            when.with_label_values(&[&summary.job]).set(at.since(Time(0)).as_secs_f64());
+        let finished = Vec::from_iter(runs.iter().filter(|run| run.is_finished()));
+        for runs in finished.chunk_by(|a, b| a.summary.job == b.summary.job) {
+            let lines = Vec::from_iter(runs.chunk_by(|a, b| a.line == b.line));
+            let Some(line @ [newest, ..]) = leading_line(&lines) else { continue };
+            let (job, gate) = (&newest.summary.job, line.iter().find_map(|run| run.gate));
+            when.with_label_values(&[job]).set(newest.ended_at.since(Time(0)).as_secs_f64());
             for verdict in VERDICTS {
-                let labels = [summary.job.clone(), verdict.to_string()];
-                let is_it = summary.verdict == Some(verdict);
-                last.with_label_values(&labels).set(is_it.into());
-                recent.with_label_values(&labels).add((is_it && *at >= yesterday).into());
+                let labels = [job.clone(), verdict.to_string()];
+                let is_it = |run: &LineRun| run.summary.verdict == Some(verdict);
+                last.with_label_values(&labels).set(is_it(newest).into());
+                let today = runs.iter().filter(|run| is_it(run) && run.ended_at >= yesterday);
+                recent.with_label_values(&labels).set(today.count() as f64);
                 if let Some(gate) = gate {
-                    gated.with_label_values(&labels).set((*gate == verdict).into());
+                    gated.with_label_values(&labels).set((gate == verdict).into());
                 }
             }
         }

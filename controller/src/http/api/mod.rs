@@ -1,6 +1,7 @@
 //! The HTTP API: every route, and who may use it.
 
 mod agents;
+mod bisections;
 mod blobs;
 mod metrics;
 mod nightly;
@@ -16,7 +17,7 @@ use gfxfarm_jobs::wire::{MAX_REQUEST_BYTES, Role};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
-use super::access::{ADMINS, AGENTS, ANY_ROLE, READERS, SUBMITTERS, WRITERS, authorize};
+use super::access::{ADMINS, AGENTS, ANY_ROLE, PROPOSERS, READERS, SUBMITTERS, WRITERS, authorize};
 use super::refusal;
 use super::state::AppState;
 
@@ -45,15 +46,15 @@ fn routes(state: &AppState) -> OpenApiRouter<AppState> {
         .routes(only(ANY_ROLE, routes!(blobs::read)))
         .routes(only(WRITERS, routes!(blobs::write)))
         .routes(only(READERS, routes!(runs::list)))
-        .routes(only(SUBMITTERS, routes!(runs::submit)))
+        .routes(only(PROPOSERS, routes!(runs::submit)))
         .routes(only(READERS, routes!(runs::status)))
         .routes(only(READERS, routes!(runs::report)))
         .routes(only(READERS, routes!(runs::html)))
         .routes(only(READERS, routes!(runs::cases)))
         .routes(only(READERS, routes!(runs::shards)))
-        .routes(only(SUBMITTERS, routes!(runs::cancel)))
+        .routes(only(PROPOSERS, routes!(runs::cancel)))
         .routes(only(SUBMITTERS, routes!(runs::retry)))
-        .routes(only(SUBMITTERS, routes!(nightly::gate)))
+        .routes(only(PROPOSERS, routes!(nightly::gate)))
         .routes(only(READERS, routes!(nightly::rehearse_gate)))
         .routes(only(READERS, routes!(nightly::support)))
         .routes(only(SUBMITTERS, routes!(nightly::pin)))
@@ -62,7 +63,13 @@ fn routes(state: &AppState) -> OpenApiRouter<AppState> {
         .routes(only(READERS, routes!(nightly::history)))
         .routes(only(READERS, routes!(nightly::trends)))
         .routes(only(READERS, routes!(nightly::channels)))
+        .routes(only(READERS, routes!(nightly::channel)))
         .routes(only(SUBMITTERS, routes!(nightly::publish)))
+        .routes(only(READERS, routes!(nightly::find_build)))
+        .routes(only(READERS, routes!(bisections::of_run)))
+        .routes(only(SUBMITTERS, routes!(bisections::start)))
+        .routes(only(READERS, routes!(bisections::status)))
+        .routes(only(SUBMITTERS, routes!(bisections::cancel)))
         .routes(only(READERS, routes!(nightly::schedules)))
         .routes(only(SUBMITTERS, routes!(nightly::add_schedule)))
         .routes(only(SUBMITTERS, routes!(nightly::remove_schedule)))

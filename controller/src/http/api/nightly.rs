@@ -1,22 +1,47 @@
 //! Channels, schedules, histories, the gate and retention.
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
+use axum::{Extension, Json};
 use gfxfarm_jobs::id::{ChannelName, RunId, ScheduleName};
 use gfxfarm_jobs::wire::{
-    CaseHistory, CompareQuery, Comparison, GateReport, GateRequest, HistoryQuery, NewPublication,
-    NewSchedule, Prune, Pruned, Publication, RunSummary, ScheduleSummary, SupportRow, Trend,
+    BuildQuery, CaseHistory, ChannelBuild, CompareQuery, Comparison, GateReport, GateRequest,
+    HistoryQuery, NewPublication, NewSchedule, Prune, Pruned, Publication, RunSummary,
+    ScheduleSummary, SubmittedBuild, SupportRow, Trend,
 };
 
 use crate::error::Result;
 use crate::http::state::Shared;
 use crate::services::{Keep, Services};
+use crate::store::Token;
 use crate::system::now;
 
 /// Lists each channel's newest build.
 #[utoipa::path(get, path = "/v1/channels", responses((status = OK, body = Vec<Publication>)))]
 pub async fn channels(State(services): Shared) -> Result<Json<Vec<Publication>>> {
     services.store.channels().await.map(Json)
+}
+
+/// Lists a channel's builds, oldest first.
+#[utoipa::path(
+    get, path = "/v1/channels/{channel}", params(("channel" = ChannelName, Path)),
+    responses((status = OK, body = Vec<ChannelBuild>)),
+)]
+pub async fn channel(
+    State(services): Shared,
+    Path(channel): Path<ChannelName>,
+) -> Result<Json<Vec<ChannelBuild>>> {
+    services.channels.builds(&channel).await.map(Json)
+}
+
+/// Finds a build that the farm has, as a submission names it.
+#[utoipa::path(
+    get, path = "/v1/builds", params(BuildQuery), responses((status = OK, body = SubmittedBuild)),
+)]
+pub async fn find_build(
+    State(services): Shared,
+    Query(BuildQuery { name }): Query<BuildQuery>,
+) -> Result<Json<SubmittedBuild>> {
+    services.channels.find(&name).await.map(Json)
 }
 
 /// Publishes a build to a channel.
@@ -104,9 +129,11 @@ pub async fn trends(
 )]
 pub async fn gate(
     State(services): Shared,
+    Extension(token): Extension<Token>,
     Path(run): Path<RunId>,
     Json(request): Json<GateRequest>,
 ) -> Result<Json<GateReport>> {
+    services.runs.check_access(&run, &token.submitter()).await?;
     decide(&services, &run, request, Keep::AtOnce).await
 }
 
@@ -129,7 +156,7 @@ async fn decide(
     request: GateRequest,
     keep: Keep,
 ) -> Result<Json<GateReport>> {
-    let is_current = request.reads_machine_failure;
+    let is_current = request.reads_newer_changes;
     let report = services.gates.decide(run, request, keep).await?;
     Ok(Json(if is_current { report } else { report.for_first_release() }))
 }

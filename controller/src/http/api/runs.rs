@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::response::{Html, Response};
+use axum::{Extension, Json};
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::{CaseReport, Report};
-use gfxfarm_jobs::wire::{CaseQuery, RunStatus, RunSummary, ShardSummary, Submission};
+use gfxfarm_jobs::wire::{CaseQuery, RunQuery, RunStatus, RunSummary, ShardSummary, Submission};
 use serde::Deserialize;
 
 use crate::error::Result;
@@ -15,6 +15,7 @@ use crate::http::state::Shared;
 use crate::http::stream::{streamed, unpacked_json};
 use crate::http::web;
 use crate::services::write_line;
+use crate::store::Token;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const JSON_LINES: &str = "application/x-ndjson";
@@ -31,13 +32,6 @@ pub struct StatusQuery {
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct ListQuery {
-    /// The last ended run of the page before.
-    before: Option<RunId>,
-}
-
-#[derive(Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
 pub struct SearchQuery {
     /// Part of the name, in any letter case. Ignored beside `name`.
     contains: Option<String>,
@@ -50,9 +44,10 @@ pub struct SearchQuery {
 )]
 pub async fn submit(
     State(services): Shared,
+    Extension(token): Extension<Token>,
     Json(submission): Json<Submission>,
 ) -> Result<Json<RunSummary>> {
-    services.runs.submit(submission).await.map(Json)
+    services.runs.submit(submission, token.submitter()).await.map(Json)
 }
 
 /// Opens a run for what failed or did not run in this one.
@@ -69,7 +64,12 @@ pub async fn retry(State(services): Shared, Path(id): Path<RunId>) -> Result<Jso
     post, path = "/v1/runs/{run}/cancel", params(("run" = RunId, Path)),
     responses((status = OK, body = RunSummary)),
 )]
-pub async fn cancel(State(services): Shared, Path(id): Path<RunId>) -> Result<Json<RunSummary>> {
+pub async fn cancel(
+    State(services): Shared,
+    Extension(token): Extension<Token>,
+    Path(id): Path<RunId>,
+) -> Result<Json<RunSummary>> {
+    services.runs.check_access(&id, &token.submitter()).await?;
     services.runs.cancel(&id).await.map(Json)
 }
 
@@ -77,14 +77,14 @@ pub async fn cancel(State(services): Shared, Path(id): Path<RunId>) -> Result<Js
 ///
 /// The first page has every open run and 200 ended ones, and each later page 200 more.
 #[utoipa::path(
-    get, path = "/v1/runs", operation_id = "list_runs", params(ListQuery),
+    get, path = "/v1/runs", operation_id = "list_runs", params(RunQuery),
     responses((status = OK, body = Vec<RunSummary>)),
 )]
 pub async fn list(
     State(services): Shared,
-    Query(ListQuery { before }): Query<ListQuery>,
+    Query(query): Query<RunQuery>,
 ) -> Result<Json<Vec<RunSummary>>> {
-    services.runs.list(before.as_ref()).await.map(Json)
+    services.runs.list(&query).await.map(Json)
 }
 
 /// Gives a run's progress, and can wait for its end.

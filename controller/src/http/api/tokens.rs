@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{ConnectInfo, Path, Request, State};
+use axum::extract::{ConnectInfo, Path, Query, Request, State};
 use gfxfarm_jobs::wire::{
     Enrol, Enrolled, IssuedToken, NewInvitation, NewToken, Role, TokenSummary,
 };
+
+use serde::Deserialize;
 
 use super::agents::read_versioned;
 use crate::error::{Cause, Result};
@@ -19,6 +21,23 @@ use crate::system::now;
 const LONGEST_INVITATION: Duration = Duration::from_secs(90 * 24 * 3600);
 /// Anyone may send one.
 const MAX_ENROL_BYTES: usize = 4096;
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RolesQuery {
+    /// Without this, `change` is given as `submit`, which the first release can read.
+    #[serde(default)]
+    reads_newer_roles: bool,
+}
+
+impl RolesQuery {
+    fn shown(&self, token: TokenSummary) -> TokenSummary {
+        match token.role {
+            Role::Change if !self.reads_newer_roles => TokenSummary { role: Role::Submit, ..token },
+            _ => token,
+        }
+    }
+}
 
 /// Makes a token.
 #[utoipa::path(
@@ -36,22 +55,29 @@ pub async fn create(
 
 /// Lists tokens and invitations, without their secrets.
 #[utoipa::path(
-    get, path = "/v1/tokens", operation_id = "list_tokens",
+    get, path = "/v1/tokens", operation_id = "list_tokens", params(RolesQuery),
     responses((status = OK, body = Vec<TokenSummary>)),
 )]
-pub async fn list(State(services): Shared) -> Result<Json<Vec<TokenSummary>>> {
-    services.store.tokens().await.map(Json)
+pub async fn list(
+    State(services): Shared,
+    Query(roles): Query<RolesQuery>,
+) -> Result<Json<Vec<TokenSummary>>> {
+    Ok(Json(services.store.tokens().await?.into_iter().map(|token| roles.shown(token)).collect()))
 }
 
 /// Revokes a token or an invitation.
 #[utoipa::path(
-    post, path = "/v1/tokens/{id}/revoke", params(("id" = String, Path)),
+    post, path = "/v1/tokens/{id}/revoke", params(("id" = String, Path), RolesQuery),
     responses((status = OK, body = TokenSummary)),
 )]
-pub async fn revoke(State(services): Shared, Path(id): Path<String>) -> Result<Json<TokenSummary>> {
+pub async fn revoke(
+    State(services): Shared,
+    Path(id): Path<String>,
+    Query(roles): Query<RolesQuery>,
+) -> Result<Json<TokenSummary>> {
     let revoked = services.store.revoke_token(&id).await?;
     services.writer.call(move |farm, now| farm.dismiss_holders_of(&id, now)).await?;
-    Ok(Json(revoked))
+    Ok(Json(roles.shown(revoked)))
 }
 
 /// Invites a volunteer.

@@ -34,7 +34,9 @@ struct HistoryPage {
 
 impl HistoryPage {
     fn turning_points(history: &CaseHistory) -> Vec<(&'static str, &Occasion)> {
-        let failing = history.first_failing.iter().map(|it| ("First failing", it));
+        let since =
+            if history.last_passing.is_some() { "First failing" } else { "Failing at least since" };
+        let failing = history.first_failing.iter().map(|it| (since, it));
         failing.chain(history.last_passing.iter().map(|it| ("Last passing", it))).collect()
     }
 

@@ -1,4 +1,4 @@
-//! The front page, with each job's recent runs by target, and the list of all runs.
+//! The front page, with each line's recent runs by target, and the list of all runs.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use askama::Template;
 use axum::Extension;
 use axum::extract::{Query, State};
 use gfxfarm_jobs::report::{RunState, TargetReport, Verdict};
-use gfxfarm_jobs::wire::{DeviceState, RunSummary};
+use gfxfarm_jobs::wire::{DeviceState, Line, RunSummary};
 use serde::Deserialize;
 
 use super::page::{Page, render};
@@ -16,8 +16,8 @@ use crate::http::state::Shared;
 use crate::policy::results::summary;
 use crate::store::RunEntry;
 
-const JOBS: u32 = 24;
-const RUNS_OF_A_JOB: u32 = 14;
+const LINES: u32 = 24;
+const RUNS_OF_A_LINE: u32 = 14;
 const RUNS_IN_LIST: u32 = 50;
 
 #[derive(Template)]
@@ -31,7 +31,8 @@ struct FrontPage {
 
 struct Matrix {
     job: String,
-    /// Oldest first, and never empty.
+    line: Line,
+    /// In the order of the line.
     runs: Vec<RunEntry>,
 }
 
@@ -66,7 +67,7 @@ impl Matrix {
 
     /// Keeps the newest runs of all jobs above one another.
     fn blanks(&self) -> usize {
-        RUNS_OF_A_JOB as usize - self.runs.len()
+        RUNS_OF_A_LINE as usize - self.runs.len()
     }
 
     fn rows(&self) -> Vec<Row<'_>> {
@@ -105,17 +106,16 @@ impl Row<'_> {
 }
 
 pub async fn front(State(services): Shared, Extension(viewer): Extension<Viewer>) -> Page {
-    let mut stored = Vec::new();
-    for job in services.store.recent_jobs(JOBS).await? {
-        stored.extend(services.store.headlines(Some(&job), None, RUNS_OF_A_JOB).await?);
+    let (mut lines, mut stored) = (Vec::new(), Vec::new());
+    for (job, line) in services.store.lines(None, LINES).await? {
+        let runs = services.store.line_headlines(&job, &line, RUNS_OF_A_LINE).await?;
+        lines.push((job, line, runs.len()));
+        stored.extend(runs.into_iter().rev());
     }
-    let mut jobs: Vec<Matrix> = Vec::new();
-    for run in services.results.refresh(stored).await?.into_iter().rev() {
-        match jobs.last_mut().filter(|matrix| matrix.job == run.summary.job) {
-            Some(matrix) => matrix.runs.push(run),
-            None => jobs.push(Matrix { job: run.summary.job.clone(), runs: vec![run] }),
-        }
-    }
+    let mut runs = services.results.refresh(stored).await?.into_iter();
+    let matrix =
+        |(job, line, count)| Matrix { job, line, runs: runs.by_ref().take(count).collect() };
+    let mut jobs = Vec::from_iter(lines.into_iter().filter(|(.., count)| *count > 0).map(matrix));
     jobs.sort_by(|a, b| (b.verdict(), &a.job).cmp(&(a.verdict(), &b.job)));
     let look = services.writer.call(|farm, _| {
         let devices = farm.fleet().summaries().iter().map(|device| device.state).collect();

@@ -10,7 +10,7 @@ use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::causes::without_values;
 use gfxfarm_jobs::report::{CaseReport, Counts, RunState, TargetReport};
 use gfxfarm_jobs::text::count;
-use gfxfarm_jobs::wire::{GateReport, RunSummary, WorkStatus};
+use gfxfarm_jobs::wire::{Bisection, GateReport, RunSummary, WorkStatus};
 use serde::Deserialize;
 
 use super::case::CaseDetails;
@@ -35,6 +35,7 @@ struct RunPage {
     overview: Overview,
     work: Vec<WorkStatus>,
     gate: Option<GateReport>,
+    bisections: Vec<Bisection>,
     /// The one target whose failures are shown.
     only: Option<String>,
     all_details: Vec<CaseDetails>,
@@ -68,6 +69,7 @@ impl RunPage {
             overview,
             work,
             gate: services.store.decision(id).await?,
+            bisections: services.store.bisections_of(id).await?,
             only,
             all_details: Vec::new(),
         })

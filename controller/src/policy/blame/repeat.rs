@@ -78,11 +78,16 @@ pub enum Finding {
 /// How many cases a repeat should have, for a device that has failed and passed so many.
 pub fn cases_wanted(failed: u64, passed: u64, suite: u32) -> u64 {
     let wanted = EXPECTED_FAILURES * (failed + passed) / failed.max(1);
-    if wanted > CASES.1 {
-        CASES.0
-    } else {
-        wanted.clamp(CASES.0, (u64::from(suite) / SUITE_PARTS).max(2 * CASES.0))
-    }
+    if wanted > CASES.1 { CASES.0 } else { wanted.clamp(CASES.0, most_cases(suite)) }
+}
+
+/// Whether at its rate so far the device could fail several cases of the largest repeat.
+pub fn could_show_a_bad_device(failed: u64, passed: u64, suite: u32) -> bool {
+    failed * most_cases(suite) >= SEVERAL as u64 * (failed + passed)
+}
+
+fn most_cases(suite: u32) -> u64 {
+    (u64::from(suite) / SUITE_PARTS).clamp(2 * CASES.0, CASES.1)
 }
 
 impl Repeat {
@@ -101,6 +106,11 @@ impl Repeat {
             }
             Step::Over => None,
         }
+    }
+
+    /// Whether a case of the launch has failed again on the suspect, in the same way.
+    pub fn has_reproduced(&self) -> bool {
+        alike(&self.again, &self.original).next().is_some()
     }
 
     pub fn is_narrowing(&self) -> bool {
@@ -124,7 +134,7 @@ impl Repeat {
         let is_enough = self.own_failures >= SEVERAL;
         if !is_enough && !left.is_empty() {
             self.step = Step::OnSuspect(left);
-        } else if is_enough || alike(&self.again, &self.original).next().is_some() {
+        } else if is_enough || self.has_reproduced() {
             self.step = Step::OnPeer;
         } else {
             return Some(if self.again.is_empty() { Finding::Nothing } else { Finding::Unclear });

@@ -10,8 +10,11 @@ pub fn lease_of(run: &Run, grant: &Grant) -> Lease {
     let (plan, task) = (run.plan(), run.task(grant.task));
     let work = match task.listing() {
         Some(listed) if !grant.purpose.is_listing() => Work::Run {
-            listing: listed.digest,
-            cases: grant.cases.clone(),
+            listing: listed.programs_digest(),
+            cases: match &listed.subset {
+                Some(subset) => grant.cases.iter().map(|case| subset.in_program(case)).collect(),
+                None => grant.cases.clone(),
+            },
             usual_ms: usual_ms(task.timings(), grant),
         },
         _ => Work::List,

@@ -81,7 +81,8 @@ fn batch<'a>(
     if alike.iter().chain([&first]).any(|demand| demand.rerun.batch == Batch::Victims) {
         cases |= known_passes(task, &cases);
     }
-    cases
+    let Some((rounds, first)) = task.rounds().zip(cases.min()) else { return cases };
+    queue.range(rounds.round_of(first)).take(cases.len() as usize).collect()
 }
 
 /// Cases that have passed, spread among these. Where one passes again, the process was sound, and

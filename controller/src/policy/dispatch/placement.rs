@@ -55,6 +55,7 @@ impl Placement<'_> {
             && !(rerun.lab_only && profile.volunteer.is_some())
             && (rerun.auditing.is_none() || rerun.auditing != profile.volunteer)
             && !(rerun.has_hung && profile.drives_display)
+            && !(self.run.task(self.task).would_repeat_a_hang() && profile.is_spared_hangs())
     }
 
     /// The usable devices that may take the work, busy or not.

@@ -1,6 +1,7 @@
 //! Whether no device is taking a task's work, why, and whether one ever will.
 
 use bytesize::ByteSize;
+use gfxfarm_jobs::ability::Ability;
 use gfxfarm_jobs::id::DeviceName;
 use gfxfarm_jobs::target::{Pool, Target};
 use gfxfarm_jobs::text::list;
@@ -80,14 +81,21 @@ fn only_closed_pool<'a>(place: Placement<'a>, demands: &[Demand]) -> Option<&'a 
     allowed(place, demands, false).next().is_none().then_some(&device.profile().pool)
 }
 
-/// Names the devices that only their agent's age, or the lack of a signature, keeps from the work.
+/// Names the devices that only their agent's age or settings, or the lack of a signature, keeps from the work.
 fn excluded(place: Placement<'_>) -> impl Iterator<Item = String> {
     let plan = place.run.plan();
     let groups = place.fleet.usable().filter(move |(profile, _)| plan.fits(place.task, profile));
     groups.filter_map(move |(profile, devices)| {
-        let name = devices.first()?;
-        if let Some(ability) = plan.missing_ability(place.task, profile) {
-            return Some(format!("{name} needs a newer agent, since its own cannot {ability}"));
+        let name = devices.iter().find(|name| plan.lets_run(place.task, name))?;
+        match plan.missing_ability(place.task, profile) {
+            Some(Ability::UntrustedCode) => {
+                let why = "takes a change token's runs only with --confine or --accept-changes";
+                return Some(format!("{name} {why}"));
+            }
+            Some(ability) => {
+                return Some(format!("{name} needs a newer agent, since its own cannot {ability}"));
+            }
+            None => {}
         }
         let key = profile.publisher.as_ref()?;
         let what = plan.unsigned(place.task, key)?;
@@ -115,10 +123,16 @@ fn wanted(place: Placement, rerun: &Rerun) -> String {
     if let Some(owner) = &rerun.auditing {
         wanted += &format!(" independent of {owner}");
     }
-    if rerun.lab_only {
+    if let Some(selection) = place.run.plan().tags.selection.as_ref()
+        && !selection.devices.is_empty()
+    {
+        wanted += &format!(" among {}", list(&selection.devices));
+    }
+    let would_hang = place.run.task(place.task).would_repeat_a_hang();
+    if rerun.lab_only || would_hang {
         wanted += " in the lab";
     }
-    if rerun.has_hung || plan.drill {
+    if rerun.has_hung || would_hang || plan.drill {
         wanted += " that drives no display";
     }
     if rerun.above_gib > 0 {

@@ -22,9 +22,9 @@ use self::open_runs::OpenRuns;
 pub use self::open_runs::{Opened, RunChanges, describe_panic, missing_entries};
 use self::orders::Dispatcher;
 pub use self::settings::Settings;
-use crate::policy::fleet::{DeviceAction, Fleet, FleetChanges, Host};
+use crate::policy::fleet::{Device, DeviceAction, Fleet, FleetChanges, Host};
 use crate::policy::journal::{Entry, Event, Kept, ShardReport};
-use crate::policy::model::{Caller, Plan, Profile, Refused, Time};
+use crate::policy::model::{Caller, CaseChoice, Listed, Plan, Profile, Refused, Time};
 use crate::policy::run::{InvalidFact, Run};
 
 pub struct Farm {
@@ -46,6 +46,14 @@ pub struct NewRun {
     run: Run,
     /// The one entry that is not yet stored under any run.
     entry: Entry,
+}
+
+/// What taking in a listing needs to know of its task.
+pub struct LeasedTask {
+    pub history_key: String,
+    /// The program's, if a host has given one already.
+    pub listing: Option<Digest>,
+    pub choice: Option<CaseChoice>,
 }
 
 impl Changes {
@@ -97,11 +105,21 @@ impl Farm {
         self.runs.get(id)
     }
 
-    /// The kinds of device that a new run's targets come from.
+    /// The devices that a new run's targets come from.
+    pub fn devices(&self) -> impl Iterator<Item = (DeviceName, &Profile)> {
+        let is_counted =
+            |device: &Device| device.condition().is_some() || !self.settings.closed_fleet;
+        self.fleet
+            .devices()
+            .filter(move |(_, it)| is_counted(it))
+            .map(|(name, it)| (name, it.profile()))
+    }
+
     pub fn profiles(&self) -> BTreeSet<Profile> {
-        let devices = self.fleet.devices().map(|(_, device)| device);
-        let counted = devices.filter(|it| it.condition().is_some() || !self.settings.closed_fleet);
-        counted.map(|device| device.profile().clone()).collect()
+        BTreeSet::from_iter(self.devices().map(|(_, profile)| profile))
+            .into_iter()
+            .cloned()
+            .collect()
     }
 
     /// Whether one of the caller's leases needs this blob.
@@ -109,18 +127,17 @@ impl Farm {
         self.runs.read_each(|run| reports::leases_need(run, &self.fleet, caller, blob)).any(|it| it)
     }
 
-    /// For a lease that the caller holds or held: its task's history key, and its listing if it has
-    /// one. `None` if the run is not open.
-    pub fn task_of(
-        &self,
-        caller: &Caller,
-        lease: &LeaseId,
-    ) -> Result<Option<(String, Option<Digest>)>, Refused> {
-        let key = self.runs.read(&lease.run, |run| {
+    /// For a lease that the caller holds or held. `None` if the run is not open.
+    pub fn task_of(&self, caller: &Caller, lease: &LeaseId) -> Result<Option<LeasedTask>, Refused> {
+        let task = self.runs.read(&lease.run, |run| {
             let task = reports::held_shard(run, &self.fleet, caller, lease)?.grant().task;
-            Ok((run.plan().history_key(task), run.task(task).listing().map(|it| it.digest)))
+            Ok(LeasedTask {
+                history_key: run.plan().history_key(task),
+                listing: run.task(task).listing().map(Listed::programs_digest),
+                choice: run.plan().case_choice(task),
+            })
         });
-        key.transpose()
+        task.transpose()
     }
 }
 
@@ -129,7 +146,16 @@ impl Farm {
     /// Does nothing if a run of its id is here, as when several controllers derive the same one.
     /// Should that run have been stored as ended, storing this one fails.
     pub fn open(&mut self, NewRun { run, entry }: NewRun, now: Time) -> Option<RunSummary> {
-        (!self.runs.contains(run.id())).then(|| self.runs.open(run, entry, now))
+        if self.runs.contains(run.id()) {
+            return None;
+        }
+        let is_fresh = run.retry_of().is_none() && !run.plan().is_experiment();
+        for earlier in self.runs.ids_where(|other| is_fresh && run.plan().supersedes(other.plan()))
+        {
+            let why = format!("run {} of the same change took its place", run.id());
+            self.runs.cut_short(&earlier, RunState::Cancelled, why, now);
+        }
+        Some(self.runs.open(run, entry, now))
     }
 
     /// Does nothing to a run that has ended.

@@ -6,14 +6,14 @@
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::RunState;
 use gfxfarm_jobs::wire::RunSummary;
 
 use crate::policy::journal::{Entry, Event};
-use crate::policy::model::Time;
+use crate::policy::model::{Plan, Time};
 use crate::policy::results::summary;
 use crate::policy::run::{Run, Shard};
 
@@ -44,6 +44,7 @@ pub struct RunChanges {
 
 pub struct Opened {
     pub summary: RunSummary,
+    pub plan: Arc<Plan>,
     /// The run whose journal is the start of this one's.
     pub retry_of: Option<RunId>,
 }
@@ -114,8 +115,8 @@ impl OpenRuns {
     /// `latest` is the last entry that the run has applied, and the first that is new.
     pub fn open(&mut self, run: Run, latest: Entry, now: Time) -> RunSummary {
         let (id, summary) = (run.id().clone(), summary(&run));
-        let retry_of = run.retry_of().cloned();
-        self.changes.opened.push(Opened { summary: summary.clone(), retry_of });
+        let (plan, retry_of) = (Arc::clone(run.plan()), run.retry_of().cloned());
+        self.changes.opened.push(Opened { summary: summary.clone(), plan, retry_of });
         self.changes.journals.insert(id.clone(), (run.length() - 1, vec![latest]));
         self.insert(run);
         self.settle(&id, now);

@@ -2,6 +2,7 @@
 
 use gfxfarm_jobs::blob::{Digest, Tree};
 use gfxfarm_jobs::id::{LeaseId, RunId};
+use gfxfarm_jobs::result::CaseIndex;
 use gfxfarm_jobs::wire::Receipt;
 
 use super::health::Health;
@@ -33,7 +34,7 @@ pub fn leases_need(run: &Run, fleet: &Fleet, caller: &Caller, blob: Digest) -> b
         plan.job == blob
             || holds(&plan.files)
             || holds(&plan.target_of(task).build)
-            || run.task(task).listing().is_some_and(|listed| listed.digest == blob)
+            || run.task(task).listing().is_some_and(|listed| listed.programs_digest() == blob)
             || plan.tasks[task].known_listings.iter().any(|known| known.digest == blob)
     };
     let is_callers =
@@ -47,11 +48,12 @@ pub fn take_report(
     mut farm: Health,
     caller: &Caller,
     id: &RunId,
-    report: ShardReport,
+    mut report: ShardReport,
 ) -> Result<Option<Receipt>, Refused> {
     let lease = LeaseId { run: id.clone(), number: report.shard };
     let checked = farm.runs.read(id, |run| {
         let shard = held_shard(run, farm.fleet, caller, &lease)?;
+        translate(run, shard.grant(), &mut report);
         check(shard.grant(), &report)
             .map_err(|why| Refused::Invalid(format!("the report on {lease} {why}")))?;
         let is_new = !shard.sequences().contains(report.sequence);
@@ -62,6 +64,17 @@ pub fn take_report(
         apply(&mut farm, id, &grant, report);
     }
     Ok(Some(receipt))
+}
+
+/// From positions in the program's listing to those in the run's.
+fn translate(run: &Run, grant: &Grant, report: &mut ShardReport) {
+    let subset = run.task(grant.task).listing().and_then(|listed| listed.subset.as_ref());
+    let Some((subset, first)) = subset.zip(grant.cases.iter().next()) else { return };
+    let ShardReport { cases, new_processes, in_flight, .. } = report;
+    for case in cases.iter_mut().chain(new_processes).chain(in_flight) {
+        // No lease has the last index, so `check` refuses it.
+        *case = subset.in_run(*case, first).unwrap_or(CaseIndex::MAX);
+    }
 }
 
 /// An agent may speak only of the work that it was given.

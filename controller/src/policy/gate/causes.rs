@@ -1,7 +1,7 @@
 //! Sorts a run's new failures by cause.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gfxfarm_jobs::report::causes::without_values;
 use gfxfarm_jobs::report::{Answer, Status};
@@ -30,9 +30,10 @@ pub struct Cause {
     pub key: CauseKey,
     /// That of its first case.
     pub failure: Failure,
+    pub first_case: String,
     pub cases: u64,
     /// For each device, a few of its cases that failed there.
-    pub samples: BTreeMap<DeviceIndex, Vec<String>>,
+    pub samples: BTreeMap<DeviceIndex, BTreeSet<String>>,
 }
 
 #[derive(Default)]
@@ -69,6 +70,7 @@ impl Causes {
         let cause = self.0.entry(key).or_insert_with_key(|key| Cause {
             key: key.clone(),
             failure: failure.clone(),
+            first_case: name.to_owned(),
             cases: 0,
             samples: BTreeMap::new(),
         });
@@ -76,7 +78,7 @@ impl Causes {
         for &device in failed_on {
             let sample = cause.samples.entry(device).or_default();
             if sample.len() < if failure.is_hang { 1 } else { SAMPLED_CASES } {
-                sample.push(name.to_owned());
+                sample.insert(name.to_owned());
             }
         }
     }

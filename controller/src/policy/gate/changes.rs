@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 use gfxfarm_jobs::job::CasePattern;
 use gfxfarm_jobs::report::{Counts, SUITE_CASE, Status, Verdict};
 use gfxfarm_jobs::target::Target;
-use gfxfarm_jobs::text::count;
+use gfxfarm_jobs::text::{count, list};
 use gfxfarm_jobs::wire::{Change, Changed, ChangedCase, GateTarget, IssueReport, Place};
 
 use super::causes::{Cause, CauseKey, Causes};
@@ -25,6 +25,8 @@ pub struct Tally<'a> {
     by_target: BTreeMap<(usize, Change), u64>,
     /// The baseline's targets that the run lacks, and whether each was required.
     lost_targets: Vec<(Target, bool)>,
+    /// For each target, see [`GateTarget::excused`].
+    excused: BTreeMap<usize, u64>,
     /// Optional targets with old failures, which nobody has had to accept.
     unaccepted: BTreeSet<usize>,
     notes: Vec<String>,
@@ -65,6 +67,7 @@ impl<'a> Tally<'a> {
                 expires: issue.expires.to_string(),
                 expired: issue.expires.is_past(now),
                 counts: Counts::default(),
+                now_passes: false,
             };
             (issue.pattern(), report)
         });
@@ -74,6 +77,7 @@ impl<'a> Tally<'a> {
             changes: BTreeMap::new(),
             by_target: BTreeMap::new(),
             lost_targets: Vec::new(),
+            excused: BTreeMap::new(),
             unaccepted: BTreeSet::new(),
             notes: Vec::new(),
             incomparable: 0,
@@ -125,6 +129,7 @@ impl<'a> Tally<'a> {
                 .fold(doubted, Verdict::max),
             reasons: adverse.map(describe).chain(doubts).collect(),
             counts: Counts::default(),
+            excused: self.excused.get(&index).copied().unwrap_or(0),
         }
     }
 
@@ -143,22 +148,16 @@ impl<'a> Tally<'a> {
             let issues = Vec::from_iter(issues);
             let accepted = self.gate.rules.accept_missing.iter().filter(|pattern| applies(pattern));
             let accepted = Vec::from_iter(accepted);
-            for pair @ (name, ..) in paired(pairing.before, pairing.after) {
+            let gate = self.gate;
+            let relisted =
+                gate.relisting.zip(pairing.after).and_then(|(it, (_, task))| it.cases_of(task));
+            let is_asked_for =
+                |name| gate.asks_for(name) && relisted.as_ref().is_none_or(|it| it.contains(name));
+            let pairs = paired(pairing.before, pairing.after).into_iter();
+            for pair in pairs.filter(|&(name, _, after)| after.is_some() || is_asked_for(name)) {
                 let issue = self.count_under_issues(&issues, pair);
                 let changes = [classify(&pairing, pair, issue), self.solver_change(pair)];
-                for (change, detail) in changes.into_iter().flatten() {
-                    let is_accepted = matches!(change, Change::Vanished | Change::NewlySkipped)
-                        && accepted.iter().any(|pattern| pattern.matches(name));
-                    let change = match change {
-                        _ if is_accepted => Change::AcceptedMissing,
-                        Change::NewFailure => self.count_under_cause(&pairing, pair),
-                        change => change,
-                    };
-                    if change == Change::OldFailure && !pairing.was_required {
-                        self.unaccepted.insert(pairing.target);
-                    }
-                    self.add(pairing.target, pairing.place, name, change, detail);
-                }
+                self.count_case(&pairing, pair, changes, &accepted);
             }
         }
         if self.incomparable > 0 {
@@ -166,6 +165,36 @@ impl<'a> Tally<'a> {
                 "no times were compared for {} that ran on another kind of device than in the baseline",
                 count(self.incomparable, "case")
             ));
+        }
+    }
+
+    fn count_case(
+        &mut self,
+        pairing: &Pairing,
+        pair @ (name, _, after): Pair,
+        changes: [Option<(Change, Option<String>)>; 2],
+        accepted: &[&CasePattern],
+    ) {
+        let is_missing = after.is_none_or(|score| score.status == Status::Skipped);
+        let is_accepted = is_missing && accepted.iter().any(|pattern| pattern.matches(name));
+        let mut is_excused = is_accepted;
+        for (change, detail) in changes.into_iter().flatten() {
+            let change = match change {
+                Change::Vanished | Change::NewlySkipped if is_accepted => Change::AcceptedMissing,
+                Change::NewFailure | Change::ChangedFailure => {
+                    let is_machines = self.count_under_cause(pairing, pair);
+                    if is_machines { Change::MachineFailure } else { change }
+                }
+                change => change,
+            };
+            if change == Change::OldFailure && !pairing.was_required {
+                self.unaccepted.insert(pairing.target);
+            }
+            is_excused |= matches!(change, Change::OldFailure | Change::KnownFailure);
+            self.add(pairing.target, pairing.place, name, change, detail);
+        }
+        if is_excused {
+            *self.excused.entry(pairing.target).or_default() += 1;
         }
     }
 
@@ -214,7 +243,8 @@ impl<'a> Tally<'a> {
                 let is_awaited = run.card.targets[own.target].0.covers(old_target);
                 own.listing.is_none() && own.place.suite == task.place.suite && is_awaited
             });
-            if never_ran || baseline.card.counterpart(index, &run.card).is_some() {
+            let is_paired = baseline.card.counterpart(index, &run.card).is_some();
+            if never_ran || is_paired || !self.gate.asks_for_task(baseline, index) {
                 continue;
             }
             let own = run.card.targets.iter().position(|(_, it)| it.target == task.place.target);
@@ -257,15 +287,15 @@ impl<'a> Tally<'a> {
         matching.into_iter().map(|issue| &self.issues[issue].1).min_by_key(|issue| issue.expired)
     }
 
-    /// Takes a new failure, and gives what it comes to.
-    fn count_under_cause(&mut self, pairing: &Pairing, (name, before, after): Pair) -> Change {
+    /// Takes a new failure, and tells whether a control has laid it to a machine.
+    fn count_under_cause(&mut self, pairing: &Pairing, (name, before, after): Pair) -> bool {
         let note = after.and_then(|score| score.note.as_ref());
-        let Some(((_, task), note)) = pairing.after.zip(note) else { return Change::NewFailure };
-        let Some(failure) = &note.failure else { return Change::NewFailure };
+        let Some(((_, task), note)) = pairing.after.zip(note) else { return false };
+        let Some(failure) = &note.failure else { return false };
         let key = CauseKey::of(task, pairing.before.map(|(_, task)| task).zip(before), failure);
         let is_machines = self.machines.contains(&key);
         self.causes.add(key, name, failure, &note.failed_on);
-        if is_machines { Change::MachineFailure } else { Change::NewFailure }
+        is_machines
     }
 
     fn solver_change(&mut self, (_, before, after): Pair) -> Option<(Change, Option<String>)> {
@@ -310,7 +340,13 @@ fn classify(
             return Some((change, Some(format!("{}, until {}", issue.link, issue.expires))));
         }
         (Some(Status::Failed), Some(Status::Failed), _) if pairing.has_precedent(name) => {
-            Change::OldFailure
+            let changed = before.zip(after).filter(|(old, new)| new.fails_otherwise_than(old));
+            let Some((old, new)) = changed else { return Some((Change::OldFailure, reason)) };
+            let (old, new, reason) = (list(old.kinds()), list(new.kinds()), list(reason));
+            return Some((
+                Change::ChangedFailure,
+                Some(format!("{old} then, {new} now: {reason}")),
+            ));
         }
         (_, Some(Status::Failed), _) => Change::NewFailure,
         (_, Some(Status::Flaky), _) => Change::Flaky,

@@ -14,7 +14,7 @@ use super::causes::Cause;
 use crate::policy::blame::Budget;
 use crate::policy::fleet::Fleet;
 use crate::policy::model::{Plan, Profile};
-use crate::policy::plan::{CONTROL_SUFFIX, Experiment, Selected};
+use crate::policy::plan::{Experiment, Selected};
 use crate::policy::results::{Results, Score, Scorecard};
 
 const DEVICES_PER_CAUSE: usize = 2;
@@ -34,9 +34,9 @@ pub fn control_experiments(
     card: &Scorecard,
     causes: &[Cause],
     fleet: &Fleet,
-) -> Result<[Experiment; 2], String> {
+) -> Result<[Plan; 2], String> {
     let mut budgets = Vec::from_iter(card.tasks.iter().map(|task| task.budget_left));
-    let mut chosen: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    let mut chosen: BTreeMap<_, BTreeSet<String>> = BTreeMap::new();
     let mut why_not = "no device on which it failed can take a control run";
     for cause in causes {
         let Some(tasks) = cause.key.baseline_task.map(|it| [it, cause.key.task]) else { continue };
@@ -49,7 +49,7 @@ pub fn control_experiments(
                 continue;
             };
             budgets[cause.key.task] = Some(left);
-            chosen.entry((tasks, device, &profile.pool)).or_default().extend_from_slice(names);
+            chosen.entry((tasks, device, &profile.pool)).or_default().extend(names.clone());
         }
     }
     if chosen.is_empty() {
@@ -60,11 +60,18 @@ pub fn control_experiments(
             task: tasks[side],
             names: names.clone(),
             pool: pool.clone(),
-            devices: BTreeSet::from([device.clone()]),
+            device: device.clone(),
         });
-        let retry = Retry { attempts: ATTEMPTS, confirm: 0, ..plans[side].retry };
-        let (build, cases) = (Arc::clone(&plans[side]), cases.collect());
-        Experiment { build, cases, repeats: 1, suffix: CONTROL_SUFFIX, retry }
+        let experiment = Experiment {
+            build: &plans[side],
+            cases: cases.collect(),
+            repeats: 1,
+            enough_failures: None,
+            purpose: "control",
+            retry: Retry { attempts: ATTEMPTS, confirm: 0, ..plans[side].retry },
+            priority: plans[1].priority,
+        };
+        experiment.plan()
     }))
 }
 
@@ -75,18 +82,17 @@ fn places<'a>(
     plans: &[Arc<Plan>; 2],
     card: &'a Scorecard,
     fleet: &'a Fleet,
-) -> Vec<(&'a DeviceName, &'a Profile, &'a [String])> {
+) -> Vec<(&'a DeviceName, &'a Profile, &'a BTreeSet<String>)> {
     let known = cause.samples.iter().filter_map(|(&index, names)| {
         let (name, _) = card.devices.get(index as usize)?;
-        Some((name, fleet.device(name)?, names.as_slice()))
+        Some((name, fleet.device(name)?, names))
     });
     let has_lab = known.clone().any(|(_, device, _)| device.profile().volunteer.is_none());
     let fit = known.filter(|(_, device, _)| {
         let profile = device.profile();
-        let is_spared = profile.volunteer.is_some() || profile.drives_display;
         device.is_usable()
             && profile.volunteer.is_none() == has_lab
-            && !(cause.failure.is_hang && is_spared)
+            && !(cause.failure.is_hang && profile.is_spared_hangs())
             && plans.iter().zip(tasks).all(|(plan, task)| plan.admits(task, profile))
     });
     let places = fit.map(|(name, device, names)| (name, device.profile(), names));

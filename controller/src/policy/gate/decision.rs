@@ -13,6 +13,7 @@ use super::control::Control;
 use super::inputs::{Gate, requires};
 use super::speed::{SecondTiming, Suspects};
 use super::support::support_matrix;
+use crate::policy::plan::no_case_matches;
 
 const MAX_LISTED_CAUSES: usize = 100;
 
@@ -21,7 +22,9 @@ pub fn undecided(summary: &RunSummary) -> GateReport {
     GateReport {
         run: summary.run.clone(),
         job: summary.job.clone(),
+        tags: summary.tags.clone(),
         baseline: None,
+        baseline_builds: Vec::new(),
         verdict: None,
         reasons: Vec::new(),
         notes: Vec::new(),
@@ -29,10 +32,12 @@ pub fn undecided(summary: &RunSummary) -> GateReport {
         changes: BTreeMap::new(),
         known_issues: Vec::new(),
         measurements: Vec::new(),
+        listing: None,
         support: Vec::new(),
         causes: Vec::new(),
         controls: Vec::new(),
         awaits_control: false,
+        bisections: Vec::new(),
     }
 }
 
@@ -80,6 +85,10 @@ pub fn decide(
         reasons.push("no required target ran on a device".to_owned());
         verdict = verdict.max(Some(Verdict::Inconclusive));
     }
+    for pattern in unmatched_patterns(gate) {
+        reasons.push(no_case_matches(&pattern));
+        verdict = verdict.max(Some(Verdict::Inconclusive));
+    }
     for suite in unplaced_suites(gate) {
         reasons.push(format!("the suite {suite} ran on no target"));
         verdict = verdict.max(Some(Verdict::Inconclusive));
@@ -89,11 +98,13 @@ pub fn decide(
         place: card.tasks[cause.key.task].place.clone(),
         cause: cause.failure.cause.clone(),
         cases: cause.cases,
+        example: cause.first_case.clone(),
         blame: blame.clone(),
     });
     GateReport {
         causes: causes.collect(),
         baseline: gate.baseline.map(|baseline| baseline.card.summary.run.clone()),
+        baseline_builds: gate.baseline.map_or(Vec::new(), |it| it.card.summary.tags.builds.clone()),
         verdict,
         reasons,
         notes,
@@ -131,7 +142,8 @@ fn doubts(gate: &Gate, index: usize) -> Vec<String> {
 fn uncovered(gate: &Gate) -> Vec<GateTarget> {
     let card = &gate.run.card;
     let named = card.gate.named.iter().filter(|it| it.required).map(|it| &it.target);
-    let mut missing = Vec::from_iter(named.chain(&gate.rules.require).filter_map(|wanted| {
+    let required = gate.rules.require.iter().filter(|_| gate.selection().is_none());
+    let mut missing = Vec::from_iter(named.chain(required).filter_map(|wanted| {
         let is_covered = card.targets.iter().any(|(own, _)| wanted.covers(own));
         (!is_covered).then(|| wanted.to_string())
     }));
@@ -143,8 +155,16 @@ fn uncovered(gate: &Gate) -> Vec<GateTarget> {
         verdict: Verdict::Inconclusive,
         reasons: vec!["nothing ran on such a device".to_owned()],
         counts: Counts::default(),
+        excused: 0,
     };
     missing.into_iter().map(uncovered).collect()
+}
+
+fn unmatched_patterns(gate: &Gate) -> Vec<String> {
+    let names = || (0..gate.run.scores.len()).flat_map(|task| gate.run.cases(task));
+    let patterns = gate.selection().into_iter().flat_map(|selection| &selection.patterns);
+    let unmatched = patterns.filter(|pattern| !names().any(|(name, _)| pattern.matches(name)));
+    unmatched.map(ToString::to_string).collect()
 }
 
 fn unplaced_suites<'a>(gate: &Gate<'a>) -> impl Iterator<Item = &'a String> {

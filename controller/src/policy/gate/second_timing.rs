@@ -1,6 +1,5 @@
 //! The experiments that time suspected slowdowns again: each build, on one and the same device.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gfxfarm_jobs::id::DeviceName;
@@ -8,7 +7,7 @@ use gfxfarm_jobs::id::DeviceName;
 use super::speed::Suspects;
 use crate::policy::fleet::Fleet;
 use crate::policy::model::Plan;
-use crate::policy::plan::{Experiment, Selected, TIMING_SUFFIX};
+use crate::policy::plan::{Experiment, Selected};
 
 /// Takes the baseline's plan and the run's. The error says which device is missing.
 pub fn timing_experiments(
@@ -16,7 +15,7 @@ pub fn timing_experiments(
     suspects: &[Suspects],
     repeats: usize,
     fleet: &Fleet,
-) -> Result<[Experiment; 2], String> {
+) -> Result<[Plan; 2], String> {
     let devices = suspects.iter().enumerate().map(|(turn, group)| {
         choose_device(plans, group, turn, fleet)
             .ok_or_else(|| format!("no usable {} device could time it again", group.pool))
@@ -27,10 +26,18 @@ pub fn timing_experiments(
             task: group.tasks[side],
             names: group.cases.iter().map(|(name, _)| name.clone()).collect(),
             pool: group.pool.clone(),
-            devices: BTreeSet::from([device.clone()]),
+            device: device.clone(),
         });
-        let (build, retry) = (Arc::clone(&plans[side]), plans[side].retry);
-        Experiment { build, cases: cases.collect(), repeats, suffix: TIMING_SUFFIX, retry }
+        let experiment = Experiment {
+            build: &plans[side],
+            cases: cases.collect(),
+            repeats: repeats as u32,
+            enough_failures: None,
+            purpose: "timed again",
+            retry: plans[side].retry,
+            priority: plans[1].priority,
+        };
+        experiment.plan()
     }))
 }
 

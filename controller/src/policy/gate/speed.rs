@@ -65,7 +65,7 @@ pub fn suspects(baseline: &Results, run: &Results, rules: &Performance) -> Vec<S
     all
 }
 
-fn is_slower([before, after]: [f64; 2], rules: &Performance) -> bool {
+pub fn is_slower([before, after]: [f64; 2], rules: &Performance) -> bool {
     after - before > (before * rules.threshold.0 / 100.0).max(rules.floor.0.as_secs_f64() * 1e3)
 }
 

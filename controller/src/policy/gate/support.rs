@@ -12,6 +12,9 @@ use gfxfarm_jobs::wire::{GateTarget, SupportRow};
 use crate::policy::model::NamedTarget;
 use crate::policy::results::{Scorecard, TaskScore};
 
+/// A release may have one of so many cases excused, and one in any event.
+const CASES_PER_EXCUSE: u64 = 10;
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Level {
     Nothing,
@@ -112,16 +115,26 @@ fn level(
     if !tasks.any(|task| task.has_pass && !is_sanity(task) && !is_builtin(task)) {
         return stop(short, "only sanity suites and built-in kernels passed");
     }
+    if card.summary.tags.selection.is_some() {
+        return stop(short, "the run was of only a selection");
+    }
     if gated.is_empty() {
         return stop(short, "the gate has not decided on the run");
     }
-    let mut bearing = card.targets.iter().zip(gated).filter(|((other, its), _)| {
+    let bearing = card.targets.iter().zip(gated).filter(|((other, its), _)| {
         its.build == report.build && (other == target || *other == Target::default())
     });
-    match bearing.find(|(_, gated)| gated.verdict != Verdict::Passed) {
-        Some((_, gated)) => (short, Some(gated.reasons.join("; "))),
-        None => (Level::ReleaseReady, None),
+    let bearing = Vec::from_iter(bearing.map(|(_, gated)| gated));
+    if let Some(gated) = bearing.iter().find(|gated| gated.verdict != Verdict::Passed) {
+        return (short, Some(gated.reasons.join("; ")));
     }
+    for GateTarget { counts, excused, .. } in bearing {
+        let all = counts.passed + counts.flaky + excused;
+        if *excused > (all / CASES_PER_EXCUSE).max(1) {
+            return stop(short, &format!("{excused} of {all} cases were excused and did not pass"));
+        }
+    }
+    (Level::ReleaseReady, None)
 }
 
 /// For an architecture whose hardware says nothing, for this reason.

@@ -30,6 +30,11 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// Whether it must not be given a hang on purpose.
+    pub fn is_spared_hangs(&self) -> bool {
+        self.volunteer.is_some() || self.drives_display
+    }
+
     pub fn is_in(&self, target: &Target) -> bool {
         target.admits(&self.pool, self.memory_bytes, &self.labels)
     }

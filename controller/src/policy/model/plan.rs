@@ -10,13 +10,15 @@ use gfxfarm_jobs::job::{Retry, Vars};
 use gfxfarm_jobs::report::origin;
 use gfxfarm_jobs::signing::{PublicKey, Signature};
 use gfxfarm_jobs::target::{Pool, Target};
-use gfxfarm_jobs::wire::Choice;
+use gfxfarm_jobs::wire::{Choice, Place, RunTags};
 use serde::{Deserialize, Serialize};
 
 use super::device::Profile;
 use super::gate_settings::GateSettings;
 use super::ids::TaskIndex;
+use super::line::LinePlace;
 use super::listing::{KnownListing, Listed, ListingKey};
+use super::subset::CaseChoice;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
@@ -45,6 +47,24 @@ pub struct Plan {
     /// It gets no device while this run is open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<RunId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tags: RunTags,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub submitter: Submitter,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Submitter {
+    #[default]
+    Trusted,
+    Schedule,
+    /// The `change` token of this id.
+    Untrusted(String),
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,11 +127,26 @@ pub struct SuitePart {
     pub part: String,
 }
 
-/// Makes a task run this listing, in place of the one that its agent finds, and only on these devices.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Makes a task run only these cases, and only on these devices.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FixedWork {
-    pub listed: Listed,
+    /// The first release gave a listing, in place of `names` and `repeats`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listed: Option<Listed>,
     pub devices: BTreeSet<DeviceName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub names: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeats: u32,
+    /// The rest is left unrun once so many have failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enough_failures: Option<u32>,
+}
+
+impl Submitter {
+    pub fn may_act_on(&self, run: &Plan) -> bool {
+        !matches!(self, Submitter::Untrusted(_)) || *self == run.submitter
+    }
 }
 
 impl From<SuitePart> for Choice {
@@ -140,6 +175,8 @@ impl Plan {
             notes: Vec::new(),
             gate: GateSettings::default(),
             after: None,
+            tags: RunTags::default(),
+            submitter: Submitter::default(),
         }
     }
 
@@ -151,9 +188,43 @@ impl Plan {
         self.tasks.iter().any(|task| task.fixed.is_some())
     }
 
-    /// False only for a device that an experiment has not chosen.
+    /// `None` for a side run.
+    pub fn line_place(&self) -> Option<LinePlace> {
+        let is_side_run = self.tags.is_side_run() || self.is_experiment();
+        (!is_side_run).then(|| LinePlace::of(&self.tags.builds, &self.set))
+    }
+
+    /// Whether this run makes that one pointless. Parts of a job at one commit may run side by side.
+    pub fn supersedes(&self, other: &Plan) -> bool {
+        let Some((own, its)) = self.tags.change.as_ref().zip(other.tags.change.as_ref()) else {
+            return false;
+        };
+        let is_same_part = self.set == other.set && self.tags.selection == other.tags.selection;
+        self.name == other.name
+            && own.id == its.id
+            && (own.commit.is_none() || own.commit != its.commit || is_same_part)
+            && self.submitter.may_act_on(other)
+    }
+
+    /// `None` if the task runs each of its program's cases, once.
+    pub fn case_choice(&self, task: TaskIndex) -> Option<CaseChoice> {
+        if let Some(FixedWork { listed, names, repeats, .. }) = &self.tasks[task].fixed {
+            let (names, repeats) = (names.clone(), *repeats);
+            return listed.is_none().then(|| CaseChoice { names, repeats, patterns: Vec::new() });
+        }
+        let selection = self.tags.selection.as_ref()?;
+        let (patterns, repeats) = (selection.patterns.clone(), selection.repeat.unwrap_or(1));
+        (!patterns.is_empty() || repeats > 1).then(|| CaseChoice {
+            patterns,
+            repeats,
+            names: BTreeSet::new(),
+        })
+    }
+
+    /// False only for a device that an experiment or a selection has not chosen.
     pub fn lets_run(&self, task: TaskIndex, device: &DeviceName) -> bool {
         self.tasks[task].fixed.as_ref().is_none_or(|fixed| fixed.devices.contains(device))
+            && self.tags.selection.as_ref().is_none_or(|selection| selection.has_device(device))
     }
 
     /// Whether a device of this kind fits the task, and its agent can and will run it.
@@ -178,7 +249,9 @@ impl Plan {
     /// Whether it is the kind of device that the task is for.
     pub fn fits(&self, task: TaskIndex, device: &Profile) -> bool {
         let task = &self.tasks[task];
+        let selected = self.tags.selection.as_ref().map_or(&[][..], |it| &it.targets);
         device.is_in(&self.targets[task.target].devices)
+            && (selected.is_empty() || selected.iter().any(|target| device.is_in(target)))
             && task.narrowed.iter().any(|target| device.is_in(target))
             && !(task.drill && device.drives_display)
             && task.pool.as_ref().is_none_or(|pool| *pool == device.pool)
@@ -186,6 +259,16 @@ impl Plan {
 
     pub fn target_of(&self, task: TaskIndex) -> &TargetPlan {
         &self.targets[self.tasks[task].target]
+    }
+
+    pub fn place(&self, task: TaskIndex) -> Place {
+        let TaskPlan { choice, pool, .. } = &self.tasks[task];
+        Place {
+            suite: choice.suite.clone(),
+            variant: choice.variant.clone(),
+            target: self.target_of(task).devices.to_string(),
+            pool: pool.clone(),
+        }
     }
 
     /// `databases/library on gfx1201:64/linux (16 GiB)`.
@@ -217,6 +300,18 @@ impl Plan {
 
     pub fn known_listing(&self, task: TaskIndex, pool: &Pool) -> Option<&KnownListing> {
         self.tasks[task].known_listings.iter().find(|known| known.pool == *pool)
+    }
+
+    /// For an experiment, whose task is to run with another build than its job was submitted with.
+    pub fn replace_build(
+        &mut self,
+        task: TaskIndex,
+        build: Option<Tree>,
+        signature: Option<Signature>,
+    ) {
+        let target = &mut self.targets[self.tasks[task].target];
+        (target.build, target.build_signature) = (build, signature);
+        self.tasks[task].known_listings.clear();
     }
 
     /// Gives the target's position, and adds it if no task has needed it yet.

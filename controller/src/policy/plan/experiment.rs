@@ -1,69 +1,58 @@
 //! An experiment: chosen cases, on a chosen build, on chosen devices, a chosen number of times.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::DeviceName;
 use gfxfarm_jobs::job::Retry;
-use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::target::Pool;
+use gfxfarm_jobs::wire::RunTags;
 
-use crate::policy::model::{FixedWork, Listed, Plan, TaskIndex, TaskPlan};
-
-/// These follow the job's name, to keep experiments out of its record.
-pub const TIMING_SUFFIX: &str = " (timed again)";
-pub const CONTROL_SUFFIX: &str = " (control)";
+use crate::policy::model::{FixedWork, Plan, TaskIndex, TaskPlan};
 
 /// It runs as an ordinary run, with one task for each of `cases`, in order.
-pub struct Experiment {
+pub struct Experiment<'a> {
     /// The plan of an earlier run, whose job and builds are used.
-    pub build: Arc<Plan>,
+    pub build: &'a Plan,
     pub cases: Vec<Selected>,
-    pub repeats: usize,
-    pub suffix: &'static str,
+    pub repeats: u32,
+    pub enough_failures: Option<u32>,
+    /// Follows the job's name, in brackets.
+    pub purpose: &'static str,
     pub retry: Retry,
+    pub priority: i8,
 }
 
 /// Some cases of one task, and where to run them.
 pub struct Selected {
     /// A task of [`Experiment::build`].
     pub task: TaskIndex,
-    pub names: Vec<String>,
+    pub names: BTreeSet<String>,
     pub pool: Pool,
-    pub devices: BTreeSet<DeviceName>,
+    pub device: DeviceName,
 }
 
-impl Experiment {
-    /// One for each task. Each has every case in turn, again and again, so that a bad moment on the
-    /// device spoils only one repeat of each.
-    pub fn listings(&self) -> impl Iterator<Item = Listing> {
-        self.cases.iter().map(|Selected { names, .. }| {
-            Vec::from_iter(names.iter().cycle().take(names.len() * self.repeats).cloned()).into()
-        })
-    }
-
-    /// `listings` are the digests under which [`Experiment::listings`] were stored.
-    pub fn plan(&self, listings: &[Digest]) -> Plan {
+impl Experiment<'_> {
+    pub fn plan(self) -> Plan {
+        let Experiment { build, cases, repeats, enough_failures, purpose, retry, priority } = self;
         let mut plan = Plan {
-            name: format!("{}{}", self.build.name, self.suffix),
-            retry: self.retry,
+            name: format!("{} ({purpose})", build.name),
+            retry,
+            priority,
             targets: Vec::new(),
             tasks: Vec::new(),
             gaps: Vec::new(),
             notes: Vec::new(),
-            ..Plan::clone(&self.build)
+            tags: RunTags { selection: None, experiment: true, ..build.tags.clone() },
+            ..build.clone()
         };
-        for (Selected { task, names, pool, devices }, &digest) in self.cases.iter().zip(listings) {
-            let cases = (names.len() * self.repeats) as u32;
-            let listed = Listed { digest, cases, skipped: 0, forecast: None };
-            let target = plan.add_target(self.build.target_of(*task));
+        for Selected { task, names, pool, device } in cases {
+            let (target, devices) = (plan.add_target(build.target_of(task)), [device].into());
             plan.tasks.push(TaskPlan {
                 target,
-                pool: Some(pool.clone()),
+                pool: Some(pool),
                 needs: Vec::new(),
-                fixed: Some(FixedWork { listed, devices: devices.clone() }),
-                ..self.build.tasks[*task].clone()
+                fixed: Some(FixedWork { listed: None, devices, names, repeats, enough_failures }),
+                ..build.tasks[task].clone()
             });
         }
         plan

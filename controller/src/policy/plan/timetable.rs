@@ -130,7 +130,17 @@ mod tests {
 
     fn build(channel: &str, published_at: u64) -> (ChannelName, Option<Publication>) {
         let (channel, build): (ChannelName, _) = (channel.parse().unwrap(), Digest::of(b""));
-        (channel.clone(), Some(Publication { channel, version: None, build, published_at }))
+        (
+            channel.clone(),
+            Some(Publication {
+                channel,
+                version: None,
+                build,
+                published_at,
+                commit: None,
+                link: None,
+            }),
+        )
     }
 
     #[test]

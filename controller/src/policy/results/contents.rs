@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::DeviceName;
-use gfxfarm_jobs::report::{AttemptReport, CaseReport, SUITE_CASE};
+use gfxfarm_jobs::job::KnownIssue;
+use gfxfarm_jobs::report::{AttemptReport, CaseReport, SUITE_CASE, Status};
 use gfxfarm_jobs::result::CaseIndex;
 use gfxfarm_jobs::suite::Listing;
 use serde::{Deserialize, Serialize};
@@ -38,12 +39,18 @@ struct TaskContents {
     has_suite_case: bool,
     listed: u32,
     passed_checks: Vec<PassedCheck>,
+    /// Those that apply here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    known_issues: Vec<KnownIssue>,
 }
 
 impl Contents {
     pub fn of(outline: &RunOutline) -> Contents {
         let (mut tasks, mut first) = (Vec::new(), 0);
         for (index, (task, plan)) in outline.tasks.iter().zip(&outline.plan.tasks).enumerate() {
+            let (place, issues) =
+                (outline.plan.place(index), &outline.plan.gate.rules.known_issues);
+            let issues = issues.iter().filter(|issue| issue.pattern().applies_to(&place));
             tasks.push(TaskContents {
                 suite: plan.choice.suite.clone(),
                 variant: plan.choice.variant.clone(),
@@ -54,6 +61,7 @@ impl Contents {
                 has_suite_case: task.suite_case.is_some(),
                 listed: task.listed(),
                 passed_checks: task.passed_checks.clone(),
+                known_issues: issues.cloned().collect(),
             });
             first += task.counts.total;
         }
@@ -101,7 +109,7 @@ impl Contents {
     }
 
     /// The number, task and index of each case that there was to run, in order.
-    pub(super) fn listed(&self) -> impl Iterator<Item = (u64, TaskIndex, CaseIndex)> {
+    pub fn listed(&self) -> impl Iterator<Item = (u64, TaskIndex, CaseIndex)> {
         self.tasks.iter().enumerate().flat_map(|(index, task)| {
             (0..task.listed).map(move |case| (task.first_listed() + u64::from(case), index, case))
         })
@@ -126,7 +134,10 @@ impl Contents {
     }
 
     pub fn report(&self, task: TaskIndex, name: &str, result: CaseResult) -> CaseReport {
-        let TaskContents { suite, variant, target, pool, .. } = &self.tasks[task];
+        let TaskContents { suite, variant, target, pool, known_issues, .. } = &self.tasks[task];
+        let issue = known_issues
+            .iter()
+            .find(|it| result.status == Some(Status::Failed) && it.case.matches(name));
         let details =
             || result.attempts.iter().filter_map(|it| Some((it, it.execution.details()?)));
         let measured = details().rfind(|(_, details)| !details.measurements.is_empty());
@@ -143,6 +154,7 @@ impl Contents {
             status: result.status,
             reason: result.reason,
             blame: result.blame,
+            known_issue: issue.map(|issue| issue.link.to_string()),
             unconfirmed: result.unconfirmed,
         }
     }

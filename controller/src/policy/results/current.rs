@@ -32,6 +32,7 @@ impl Judged for Run {
             version: report::VERSION,
             run: summary.run.clone(),
             job: summary.job.clone(),
+            tags: plan.tags.clone(),
             retry_of: self.retry_of().cloned(),
             state: summary.state,
             drill: plan.is_drill(),

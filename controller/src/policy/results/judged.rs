@@ -109,7 +109,7 @@ impl ShardOutline {
             job: plan.job,
             choice: plan.tasks[grant.task].choice.clone().into(),
             build: plan.target_of(grant.task).build.as_ref().map(|build| build.digest()),
-            listing: listed.filter(|_| !grant.cases.is_empty()).map(|listed| listed.digest),
+            listing: listed.filter(|_| !grant.cases.is_empty()).map(Listed::programs_digest),
             device: grant.device.clone(),
             pool: Some(grant.profile.pool.clone()),
             volunteer: grant.profile.volunteer.clone(),

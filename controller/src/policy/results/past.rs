@@ -1,17 +1,37 @@
-//! Sums up what a case has done over a job's runs.
+//! Sums up what a case has done over a line of runs.
 
 use std::collections::BTreeSet;
 
 use gfxfarm_jobs::id::DeviceName;
-use gfxfarm_jobs::report::Status;
-use gfxfarm_jobs::wire::{CaseHistory, DeviceHistory, Occasion, PastResult, Place};
+use gfxfarm_jobs::report::{Answer, Status};
+use gfxfarm_jobs::wire::{CaseHistory, DeviceHistory, Line, Occasion, PastResult, Place};
 
 use super::scorecard::{Score, Scorecard};
 
-pub fn past_result(card: &Scorecard, occasion: Occasion, score: &Score) -> PastResult {
+pub struct Past {
+    result: PastResult,
+    /// It failed, though it passed some of its attempts.
+    is_intermittent: bool,
+}
+
+impl Past {
+    pub fn is_pass(&self) -> bool {
+        is_pass(&self.result)
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.result.status == Status::Failed
+    }
+}
+
+fn is_pass(result: &PastResult) -> bool {
+    matches!(result.status, Status::Passed | Status::Flaky)
+}
+
+pub fn past_result(card: &Scorecard, occasion: Occasion, score: &Score) -> Past {
     let name = |&device: &u32| Some(card.devices.get(device as usize)?.0.clone());
     let failed_on = score.note.iter().flat_map(|note| &note.failed_on);
-    PastResult {
+    let result = PastResult {
         occasion,
         status: score.status,
         reason: score.reason().map(String::from),
@@ -20,22 +40,35 @@ pub fn past_result(card: &Scorecard, occasion: Occasion, score: &Score) -> PastR
         failed_on: failed_on.filter_map(name).collect(),
         kernel_ms: score.timing().map(|timing| timing.kernel_ms),
         solver: score.timing().and_then(|timing| timing.solver.clone()),
-    }
+    };
+    let answer = score.failure().map(|failure| failure.blame.answer);
+    Past { result, is_intermittent: answer == Some(Answer::Intermittent) }
 }
 
-/// `results` are oldest first.
+/// `all` is in the order of the line. The first `older` are only for finding where a failure began.
 pub fn case_history(
-    job: String,
+    (job, line): (String, Line),
     place: Place,
     name: String,
-    results: Vec<PastResult>,
+    all: Vec<Past>,
+    older: usize,
 ) -> CaseHistory {
-    let is_pass = |result: &PastResult| matches!(result.status, Status::Passed | Status::Flaky);
+    let passing = all.iter().filter(|past| past.is_pass() || past.is_intermittent);
+    let passing = BTreeSet::from_iter(passing.filter_map(|past| past.result.occasion.build));
+    let has_failed = |past: &&Past| past.is_failure();
+    let is_by_chance = |past: &&Past| {
+        past.is_intermittent || past.result.occasion.build.is_some_and(|it| passing.contains(&it))
+    };
+    let last_pass = all.iter().rposition(Past::is_pass);
+    let since = all[last_pass.map_or(0, |last| last + 1)..].iter();
+    let first_failing = since.filter(has_failed).find(|past| !is_by_chance(past));
+    let [last_passing, first_failing] = [last_pass.map(|last| &all[last]), first_failing]
+        .map(|past| past.map(|past| past.result.occasion.clone()));
+    let by_chance = all[older..].iter().filter(has_failed).filter(is_by_chance).count();
+
+    let results = Vec::from_iter(all.into_iter().skip(older).map(|past| past.result));
     let with = |status| results.iter().filter(move |result| result.status == status);
     let passes = || results.iter().filter(|result| is_pass(result));
-    let last_pass = results.iter().rposition(is_pass);
-    let since = &results[last_pass.map_or(0, |last| last + 1)..];
-    let first_failure = since.iter().find(|result| result.status == Status::Failed);
     let judged = passes().count() + with(Status::Failed).count();
     let on = |device: &DeviceName| {
         let its = || passes().filter(|result| result.device.as_ref() == Some(device));
@@ -49,11 +82,14 @@ pub fn case_history(
     let devices = results.iter().flat_map(|it| it.device.iter().chain(&it.failed_on));
     CaseHistory {
         job,
+        line,
         place,
         name,
-        last_passing: last_pass.map(|last| results[last].occasion.clone()),
-        first_failing: first_failure.map(|result| result.occasion.clone()),
-        flake_rate: with(Status::Flaky).count() as f64 / judged.max(1) as f64,
+        last_passing,
+        first_failing,
+        untested_builds: None,
+        intermittent: by_chance > 0,
+        flake_rate: (with(Status::Flaky).count() + by_chance) as f64 / judged.max(1) as f64,
         median_seconds: median_seconds(passes()),
         devices: devices.collect::<BTreeSet<_>>().into_iter().map(on).collect(),
         results,

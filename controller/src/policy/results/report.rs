@@ -2,7 +2,7 @@
 
 use gfxfarm_jobs::report::{CaseReport, Report};
 use gfxfarm_jobs::result::CaseIndex;
-use serde::ser::{Serialize, SerializeStruct, Serializer};
+use serde::ser::{Error, Serialize, SerializeMap, Serializer};
 
 use super::case::CaseResult;
 use super::judged::{Judged, RunOutline};
@@ -31,18 +31,22 @@ struct Sequence<'a, F>(&'a F);
 
 impl<F: Fn() -> I, I: Iterator<Item = CaseReport>> Serialize for StreamedReport<'_, F> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut report = serializer.serialize_struct("Report", 12)?;
+        let mut report = serializer.serialize_map(None)?;
         // The pattern stops compiling if a field is added and left out here.
         macro_rules! fields {
             ($($field:ident),*) => {
-                let Report { $($field,)* cases: _ } = self.head;
-                $(report.serialize_field(stringify!($field), $field)?;)*
+                let Report { $($field,)* tags: _, cases: _ } = self.head;
+                $(report.serialize_entry(stringify!($field), $field)?;)*
             };
         }
         fields!(
             version, run, job, retry_of, state, drill, verdict, reasons, seconds, counts, targets
         );
-        report.serialize_field("cases", &Sequence(&self.cases))?;
+        let tags = serde_json::to_value(&self.head.tags).map_err(S::Error::custom)?;
+        for (name, value) in tags.as_object().into_iter().flatten() {
+            report.serialize_entry(name, value)?;
+        }
+        report.serialize_entry("cases", &Sequence(&self.cases))?;
         report.end()
     }
 }

@@ -13,6 +13,7 @@ use gfxfarm_jobs::wire::{Place, RunSummary};
 use serde::{Deserialize, Serialize};
 
 use super::contents::Listings;
+use super::failure_kind::FailureKind;
 use crate::policy::blame::Budget;
 use crate::policy::model::{GateSettings, Time};
 
@@ -90,6 +91,9 @@ pub struct Note {
     /// For a failed case, unless the first release judged it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// For a failed or flaky case, unless the first release scored it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kinds: Vec<FailureKind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,6 +130,16 @@ impl Score {
 
     pub fn failure(&self) -> Option<&Failure> {
         self.note.as_ref()?.failure.as_ref()
+    }
+
+    pub fn kinds(&self) -> &[FailureKind] {
+        self.note.as_ref().map_or(&[], |note| &note.kinds)
+    }
+
+    /// Whether both failed, and in no way that they share.
+    pub fn fails_otherwise_than(&self, other: &Score) -> bool {
+        let is_shared = |own: &FailureKind| other.kinds().iter().any(|it| it.is_same_as(own));
+        !self.kinds().is_empty() && !other.kinds().is_empty() && !self.kinds().iter().any(is_shared)
     }
 
     pub fn timing(&self) -> Option<&Timing> {
@@ -193,10 +207,17 @@ pub fn paired<'a>(
     let cases = |side: Option<(&'a Results, usize)>| {
         side.into_iter().flat_map(|(results, task)| results.cases(task))
     };
-    let mut earlier: HashMap<_, _> = cases(before).collect();
-    let mut pairs =
-        Vec::from_iter(cases(after).map(|(name, score)| (name, earlier.remove(name), Some(score))));
-    let gone = cases(before).filter(|(name, _)| earlier.contains_key(name));
+    // A run with repeats has a name several times.
+    let mut earlier =
+        HashMap::<_, _>::from_iter(cases(before).map(|(name, it)| (name, (it, false))));
+    let mut pairs = Vec::from_iter(cases(after).map(|(name, score)| {
+        let old = earlier.get_mut(name).map(|(old, is_paired)| {
+            *is_paired = true;
+            *old
+        });
+        (name, old, Some(score))
+    }));
+    let gone = cases(before).filter(|(name, _)| !earlier[name].1);
     pairs.extend(gone.map(|(name, score)| (name, Some(score), None)));
     pairs
 }

@@ -7,11 +7,11 @@ use gfxfarm_jobs::report::Status;
 use gfxfarm_jobs::report::causes::cause_of_failure;
 use gfxfarm_jobs::result::{Measurement, Outcome};
 use gfxfarm_jobs::target::Pool;
-use gfxfarm_jobs::wire::Place;
 
 use super::case::{AttemptResult, CaseResult};
 use super::contents::Listings;
 use super::durations::round;
+use super::failure_kind::FailureKind;
 use super::judged::{Judged, RunOutline};
 use super::scorecard::{DeviceIndex, Failure, Note, Score, Scorecard, TaskScore, Timing, Total};
 use crate::policy::journal::Execution;
@@ -90,16 +90,13 @@ fn score_task(outline: &RunOutline, index: TaskIndex, totals: Totals) -> TaskSco
     let (task, plan) = (&outline.tasks[index], &outline.plan.tasks[index]);
     let own = task.suite_case.as_ref().map(|case| {
         let mut score = score_case(&CaseResult { attempts: Vec::new(), ..case.clone() }, &[]);
-        score.note.iter_mut().for_each(|note| note.failure = failure(case));
+        if let Some(note) = &mut score.note {
+            (note.failure, note.kinds) = (failure(case), FailureKind::all_of(case));
+        }
         score
     });
     TaskScore {
-        place: Place {
-            suite: plan.choice.suite.clone(),
-            variant: plan.choice.variant.clone(),
-            target: outline.plan.target_of(index).devices.to_string(),
-            pool: plan.pool.clone(),
-        },
+        place: outline.plan.place(index),
         part: plan.choice.part.clone(),
         target: plan.target,
         listing: task.listing.as_ref().map(|listed| listed.digest),
@@ -127,6 +124,7 @@ fn score_case(case: &CaseResult, shard_devices: &[DeviceIndex]) -> Score {
         failed_on,
         timing,
         failure: failure(case),
+        kinds: FailureKind::all_of(case),
     };
     let telling = pass.or(attempts.last());
     Score {

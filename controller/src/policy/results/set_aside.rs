@@ -6,7 +6,7 @@ use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::{self, Counts, Report, RunState, Verdict};
 use gfxfarm_jobs::result::CaseIndex;
-use gfxfarm_jobs::wire::RunSummary;
+use gfxfarm_jobs::wire::{RunSummary, RunTags};
 
 use super::case::CaseResult;
 use super::judged::{Judged, PoolRecord, RunOutline};
@@ -16,6 +16,7 @@ use crate::policy::model::{Plan, TaskIndex, Time};
 pub struct SetAside {
     pub run: RunId,
     pub job: String,
+    pub tags: RunTags,
     pub submitted: Time,
     pub why: String,
 }
@@ -25,6 +26,7 @@ impl SetAside {
         RunSummary {
             run: self.run.clone(),
             job: self.job.clone(),
+            tags: self.tags.clone(),
             state: RunState::Finished,
             verdict: Some(Verdict::Inconclusive),
             submitted_at: self.submitted.0,
@@ -44,6 +46,7 @@ impl Judged for SetAside {
             version: report::VERSION,
             run: self.run.clone(),
             job: self.job.clone(),
+            tags: self.tags.clone(),
             retry_of: None,
             state: summary.state,
             drill: false,

@@ -10,6 +10,7 @@ use gfxfarm_jobs::wire::RunSummary;
 
 use super::judged::PoolRecord;
 use crate::policy::model::TaskIndex;
+use crate::policy::plan::no_case_matches;
 use crate::policy::run::{Run, Shard, unconfirmed_owners};
 
 /// A target may have this many flaky cases, or this share of its cases if that is more.
@@ -24,6 +25,7 @@ pub fn summary(run: &Run) -> RunSummary {
         verdict: run.ending().map(|_| verdict(run, &target_reports(run, &[])).0),
         submitted_at: run.submitted().0,
         counts: run.counts_of(0..run.tasks().len()),
+        tags: run.plan().tags.clone(),
     }
 }
 
@@ -56,7 +58,7 @@ pub fn target_reports(run: &Run, precedents: &[PoolRecord]) -> Vec<TargetReport>
         unconfirmed.retain(|owner| !run.plan().trust.iter().any(|trusted| trusted == owner));
         reports.push(TargetReport {
             target: target.devices.to_string(),
-            required: target.required,
+            required: target.required && !selects_nothing(run, index),
             build: target.build.as_ref().map(|build| build.digest()),
             runtimes: Vec::from_iter(runtimes.collect::<BTreeSet<_>>()),
             unconfirmed: unconfirmed.into_iter().map(String::from).collect(),
@@ -72,6 +74,7 @@ pub fn verdict(run: &Run, targets: &[TargetReport]) -> (Verdict, Vec<String>) {
     let required = targets.iter().filter(|target| target.required);
     let mut verdict = required.map(|target| target.verdict.unwrap_or(Verdict::Inconclusive)).max();
     let mut reasons = run.plan().gaps.clone();
+    reasons.extend(unmatched_patterns(run).map(|pattern| no_case_matches(pattern)));
     if !reasons.is_empty() {
         verdict = verdict.max(Some(Verdict::Inconclusive));
     } else if verdict.is_none() {
@@ -86,8 +89,26 @@ pub fn verdict(run: &Run, targets: &[TargetReport]) -> (Verdict, Vec<String>) {
     (verdict.unwrap_or(Verdict::Inconclusive), reasons)
 }
 
+fn selects_nothing(run: &Run, target: usize) -> bool {
+    let mut tasks = run.plan().tasks_of(target).peekable();
+    tasks.peek().is_some() && tasks.all(|task| run.task(task).selects_nothing())
+}
+
+/// The selection's patterns that every listing has been searched for in vain.
+fn unmatched_patterns(run: &Run) -> impl Iterator<Item = &String> {
+    let mut unmatched = run.tasks().iter().map(|task| {
+        let subset = task.listing().and_then(|listed| listed.subset.as_ref());
+        subset.map_or(&[][..], |subset| &subset.unmatched)
+    });
+    let first = unmatched.next().unwrap_or_default();
+    first.iter().filter(move |pattern| unmatched.clone().all(|other| other.contains(pattern)))
+}
+
 /// All that keeps a target with no failure from passing.
 pub fn doubts(run: &Run, target: usize, precedents: &[PoolRecord]) -> Vec<String> {
+    if selects_nothing(run, target) {
+        return vec!["none of its cases is selected".to_owned()];
+    }
     let build = run.plan().targets[target].build.as_ref().map(|build| build.digest());
     let sick = pools_of(run, target)
         .into_iter()
@@ -96,7 +117,7 @@ pub fn doubts(run: &Run, target: usize, precedents: &[PoolRecord]) -> Vec<String
         Vec::from_iter(sick.map(|pool| describe_sickness(run, pool, build, precedents)));
 
     let mut suites: BTreeMap<_, Vec<TaskIndex>> = BTreeMap::new();
-    for task in run.plan().tasks_of(target) {
+    for task in run.plan().tasks_of(target).filter(|&task| !run.task(task).selects_nothing()) {
         let choice = &run.plan().tasks[task].choice;
         suites.entry((&choice.suite, &choice.variant)).or_default().push(task);
     }

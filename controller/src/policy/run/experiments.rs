@@ -215,12 +215,13 @@ impl Suspect {
         self.cleared.retain(|_, cases| !cases.is_empty());
         self.open.take_if(|(_, repeat)| match repeat.is_narrowing() {
             true => !now.are_starts_cheap,
-            false => self.cleared.is_empty(),
+            // Failing again may have made a case `failed`, and only the peer can say why.
+            false => self.cleared.is_empty() && !repeat.has_reproduced(),
         });
         let (of, side, cases) = match &self.open {
             Some((of, repeat)) => repeat.next_launch().map(|(side, cases)| (*of, side, cases))?,
             None => {
-                let of = self.launch_to_repeat(now)?;
+                let of = self.launch_to_repeat(device, now)?;
                 let planned = self.next.take().filter(|next| next.of == of).map(|next| next.cases);
                 (of, Side::Suspect, planned.or_else(|| self.cases_to_repeat(of, now))?)
             }
@@ -243,9 +244,12 @@ impl Suspect {
     }
 
     /// The one with the most cleared failures, if it or the device has had several.
-    fn launch_to_repeat(&self, now: &Circumstances) -> Option<ShardNumber> {
+    fn launch_to_repeat(&self, device: &DeviceName, now: &Circumstances) -> Option<ShardNumber> {
         let raised = RAISED_BY.saturating_pow(self.clean).saturating_mul(CLEARED_TO_REPEAT);
-        let is_device_due = self.cleared_elsewhere.len() >= raised;
+        let (failed, passed) = (self.cleared_elsewhere.len(), now.devices.passes(device));
+        let is_often = repeat::could_show_a_bad_device(failed, passed, now.cases.len());
+        let is_device_due =
+            failed >= raised && (is_often || failed >= CLEARED_TO_REPEAT * RAISED_BY);
         let is_launch_due = |shard: &Shard, cleared: &RoaringBitmap| {
             let victims = || cleared.iter().filter(|&case| shard.processes().is_victim(case));
             let is_several = match now.are_starts_cheap {

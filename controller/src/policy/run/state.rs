@@ -173,6 +173,9 @@ impl Run {
         let suite_of = |task: TaskIndex| &self.plan.tasks[task].choice.suite;
         for suite in needs.iter().map(|&need| suite_of(need)).collect::<BTreeSet<_>>() {
             let parts = || needs.iter().copied().filter(|&need| suite_of(need) == suite);
+            if parts().all(|part| self.tasks[part].selects_nothing()) {
+                continue;
+            }
             let counts = self.counts_of(parts());
             if !parts().all(|part| self.tasks[part].is_over()) {
                 phase = Phase::Needs(suite.clone());
@@ -448,12 +451,13 @@ impl Run {
         self.change(grant.task, |task, _| match (task.listing(), listed) {
             (None, Some(listed)) => {
                 let was_stored = known.is_some_and(|it| it.digest == digest) && grant.attempt == 1;
-                task.listers_mut().note_first(grant, listed.cases, was_stored);
+                let cases = listed.subset.as_ref().map_or(listed.cases, |subset| subset.whole);
+                task.listers_mut().note_first(grant, cases, was_stored);
                 let fixed = plan.tasks[grant.task].fixed.as_ref();
-                task.set_listing(fixed.map_or(listed, |it| &it.listed));
+                task.set_listing(fixed.and_then(|it| it.listed.as_ref()).unwrap_or(listed));
             }
             (Some(own), other) if grant.purpose == Purpose::Relist => {
-                let other = other.filter(|other| other.digest != own.digest);
+                let other = other.filter(|other| other.digest != own.programs_digest());
                 task.listers_mut().note_another(grant, other.map(|it| it.cases));
             }
             _ => {}

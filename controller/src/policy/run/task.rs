@@ -24,7 +24,7 @@ use crate::policy::blame::{
     Budget, Evidence, FIRST_RUN, Fate, OutcomeClass, Rerun, Rules, audit, fate_of, judge, weigh,
 };
 use crate::policy::journal::{Grant, Kept, Purpose};
-use crate::policy::model::{Listed, ShardNumber, Subject, SuiteCheck, TaskPlan, Time};
+use crate::policy::model::{Listed, ShardNumber, Subject, Subset, SuiteCheck, TaskPlan, Time};
 
 /// This many failures with no pass stop a suite.
 const FAILURES_TO_STOP: usize = 20;
@@ -56,6 +56,9 @@ pub struct Task {
     shares_process: bool,
     retry_whole_shard: bool,
     largest_gib: u64,
+    enough_failures: Option<u32>,
+    /// Among cases that run several times.
+    repeated_hangs: u32,
     /// Hosts that could not start the work: until when others go first, and how often it happened.
     avoided: BTreeMap<AgentName, (Time, u32)>,
 }
@@ -88,6 +91,20 @@ pub struct Context<'a> {
 impl Task {
     pub fn listing(&self) -> Option<&Listed> {
         self.listing.as_ref()
+    }
+
+    pub fn selects_nothing(&self) -> bool {
+        self.listing().is_some_and(Listed::selects_nothing)
+    }
+
+    /// If it runs each case several times.
+    pub fn rounds(&self) -> Option<&Subset> {
+        self.listing()?.rounds()
+    }
+
+    /// Whether a case has hung that it is going to run again in a later round.
+    pub fn would_repeat_a_hang(&self) -> bool {
+        self.repeated_hangs > 0
     }
 
     pub fn cases(&self) -> &Cases {
@@ -127,7 +144,9 @@ impl Task {
     }
 
     fn may_experiment(&self) -> bool {
-        self.are_starts_cheap() && self.experiments.allows_single_cases(self.budget())
+        self.are_starts_cheap()
+            && self.rounds().is_none()
+            && self.experiments.allows_single_cases(self.budget())
     }
 
     pub fn phase(&self) -> &Phase {
@@ -247,6 +266,12 @@ impl Task {
         if self.listing.is_none() && self.checks[&SuiteCheck::Listing].is_exhausted() {
             return Some("the suite could not be listed".to_owned());
         }
+        if self.enough_failures.is_some_and(|enough| self.cases.counts().failed >= enough.into()) {
+            return Some("enough has failed to answer the question".to_owned());
+        }
+        if self.repeated_hangs >= self.budget().hangs {
+            return Some(format!("stopped after {} hangs", self.repeated_hangs));
+        }
         let checks = self.checks.values();
         let failed_starts = checks.filter(|it| it.blocked_case().is_some() && it.is_exhausted());
         if failed_starts.count() >= if self.cases.has_pass() { FAILURES_TO_STOP } else { 1 } {
@@ -308,8 +333,10 @@ impl Task {
     fn sample(&self) -> Option<RoaringBitmap> {
         let cases = u64::from(self.cases.len());
         let spread = |nth: u32| (u64::from(nth) * cases / u64::from(SAMPLE_CASES)) as CaseIndex;
-        (self.cases.fruitless() >= SAMPLE_AFTER && cases > SAMPLE_CASES.into())
-            .then(|| (0..SAMPLE_CASES).map(spread).collect())
+        (self.cases.fruitless() >= SAMPLE_AFTER
+            && cases > SAMPLE_CASES.into()
+            && self.rounds().is_none())
+        .then(|| (0..SAMPLE_CASES).map(spread).collect())
     }
 }
 
@@ -334,6 +361,8 @@ impl Task {
             shares_process: plan.shares_process,
             retry_whole_shard: plan.retry_whole_shard,
             largest_gib: plan.largest_gib,
+            enough_failures: plan.fixed.as_ref().and_then(|fixed| fixed.enough_failures),
+            repeated_hangs: 0,
             avoided: BTreeMap::new(),
         }
     }
@@ -435,6 +464,8 @@ impl Task {
                     self.timings.note_first_attempt(device, case, &attempt.execution);
                 }
                 self.timings.note_attempt(case, &attempt.execution);
+                self.repeated_hangs +=
+                    u32::from(attempt.execution.is_hang() && self.rounds().is_some());
                 self.cases.add_attempt(case, attempt, profile.volunteer.is_some());
             }
             Subject::Suite(key) => self.checks.entry(key).or_default().add_attempt(attempt),
@@ -523,6 +554,10 @@ impl Task {
             for case in Vec::from_iter(queued.flat_map(|(_, cases)| cases)) {
                 self.judge(Subject::Case(case), context);
             }
+        }
+        // Repeats are an experiment already.
+        if self.rounds().is_some() {
+            return;
         }
         let now = Circumstances {
             cases: &self.cases,

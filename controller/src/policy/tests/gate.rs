@@ -30,7 +30,7 @@ fn night(settings: &str, acts: &'static [Act]) -> Results {
 }
 
 fn decide(run: &Results, baseline: Option<&Results>) -> GateReport {
-    let gate = Gate { run, baseline, rules: &run.card.gate.rules, now: NEW_YEAR_2027 };
+    let gate = Gate::new(run, baseline, &run.card.gate.rules, NEW_YEAR_2027);
     gate::decide(&gate, (&[], &NO_CONTROL), (&[], &SecondTiming::Missing(String::new())))
 }
 
@@ -65,6 +65,30 @@ fn skipping_or_dropping_a_failing_case_is_no_fix_until_the_job_accepts_it() {
 }
 
 #[test]
+fn a_target_with_much_excused_passes_the_gate_and_is_not_release_ready() {
+    use Act::{Pass, Skip, Wrong};
+    let whole = night("", &[Pass; 4]);
+    let readiness = |settings: &str, acts, baseline: Option<&Results>| {
+        let run = night(settings, acts);
+        let mut report = decide(&run, baseline.or(Some(&run)));
+        assert_eq!(report.verdict, Some(Verdict::Passed));
+        report.support.remove(0).reason
+    };
+    let missing = "gate: {accept_missing: [{case: '*'}]}";
+    let known =
+        "gate: {known_issues: [{case: '*', link: 'https://example.com', expires: 2030-01-01}]}";
+    for reason in [
+        readiness(missing, &[Pass], Some(&whole)),
+        readiness(missing, &[Pass, Skip, Skip, Skip], None),
+        readiness(known, &[Pass, Wrong, Wrong, Wrong], Some(&whole)),
+        readiness("", &[Pass, Wrong, Wrong, Wrong], None),
+    ] {
+        assert_eq!(reason.unwrap(), "3 of 4 cases were excused and did not pass");
+    }
+    assert_eq!(readiness(missing, &[Pass; 3], Some(&whole)), None);
+}
+
+#[test]
 fn a_known_issue_holds_through_its_last_day_and_then_no_baseline_excuses_it() {
     let decision = |case: &str, expires: &str| {
         let issue = format!("{{case: {case}, link: 'https://example.com/1', expires: {expires}}}");
@@ -77,7 +101,7 @@ fn a_known_issue_holds_through_its_last_day_and_then_no_baseline_excuses_it() {
         decision("c1", "2026-12-31"),
         ("failed: c1 ExpiredIssue".into(), Some("has expired"))
     );
-    assert_eq!(decision("c0", "2027-01-01").1, Some("now passes"));
+    assert_eq!(decision("c0", "2027-01-01").1, None, "one pass may be luck");
     assert_eq!(decision("c9", "2027-01-01").1, Some("matches no case"));
 }
 
@@ -209,7 +233,7 @@ fn among_a_thousand_noisy_cases_only_the_one_that_doubled_is_slower_night_after_
         let suspects = suspects(&before, &after, &rules.performance);
         let repeated = suspects[0].cases.iter().flat_map(|(name, _)| vec![name.clone(); 7]);
         let again = [false, true].map(|is_new| build(repeated.clone().collect(), is_new));
-        let gate = Gate { run: &after, baseline: Some(&before), rules, now: NEW_YEAR_2027 };
+        let gate = Gate::new(&after, Some(&before), rules, NEW_YEAR_2027);
         let report = gate::decide(
             &gate,
             (&[], &NO_CONTROL),

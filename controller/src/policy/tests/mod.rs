@@ -7,6 +7,7 @@ mod gate;
 mod machine;
 mod planning;
 mod properties;
+mod repeats;
 mod retries;
 mod scheduling;
 mod simulation;

@@ -15,7 +15,7 @@ use gfxfarm_jobs::suite::Listing;
 use gfxfarm_jobs::wire::*;
 
 use super::machine::{Act, Call, Gpu, Machine, Seconds};
-use crate::policy::farm::{Farm, NewRun, Settings};
+use crate::policy::farm::{Farm, LeasedTask, NewRun, Settings};
 use crate::policy::fleet::Host;
 use crate::policy::gate::{self, Control, Gate, SecondTiming};
 use crate::policy::journal::{Entry, ShardReport};
@@ -122,7 +122,7 @@ impl World {
         self.open(plan)
     }
 
-    fn open(&mut self, plan: Plan) -> RunId {
+    pub fn open(&mut self, plan: Plan) -> RunId {
         let id = self.next_id();
         self.farm.open(NewRun::submitted(id.clone(), plan, self.now).unwrap(), self.now).unwrap();
         self.store();
@@ -164,17 +164,15 @@ impl World {
     /// Runs the control, if the gate asks for one.
     pub fn gate(&mut self, run: &(Run, Results), baseline: Option<&(Run, Results)>) -> GateReport {
         let (card, now) = (&run.1.card, self.now);
-        let gate =
-            Gate { run: &run.1, baseline: baseline.map(|it| &it.1), rules: &card.gate.rules, now };
+        let gate = Gate::new(&run.1, baseline.map(|it| &it.1), &card.gate.rules, now);
         let causes = gate::new_failures(&gate);
         let chosen = baseline.ok_or(String::new()).and_then(|baseline| {
             let plans = [baseline, run].map(|(run, _)| Arc::clone(run.plan()));
             gate::control_experiments(&plans, card, &causes, self.farm.fleet())
         });
         let control = chosen.map_or_else(Control::Missing, |pair| {
-            Control::Ran(Box::new(pair.map(|experiment| {
-                let listings = Vec::from_iter(experiment.listings().map(|it| self.add_listing(it)));
-                let id = self.open(experiment.plan(&listings));
+            Control::Ran(Box::new(pair.map(|plan| {
+                let id = self.open(plan);
                 self.score(&id).1
             })))
         });
@@ -271,24 +269,32 @@ impl World {
     }
 
     pub fn hand_in(&mut self, machine: usize, report: Progress) -> Receipt {
-        let caller = &self.machines[machine].caller;
+        let caller = &self.machines[machine].caller.clone();
         let task = self.farm.task_of(caller, &report.lease).unwrap();
         let listed = match (&report.close, task) {
-            (&Some(Close { end: End::Listed(digest), .. }), Some((key, first)))
-                if first != Some(digest) =>
+            (&Some(Close { end: End::Listed(digest), .. }), Some(task))
+                if task.listing != Some(digest) =>
             {
-                let names = &self.listings[&digest].names;
-                let forecast = self.histories.get(&key).and_then(|history| {
-                    history.clone().forecast(&self.listings[&history.listing()].names, names)
-                });
-                let (cases, forecast) = (names.len() as u32, forecast.map(Arc::new));
-                Some(Listed { digest, cases, skipped: 0, forecast })
+                Some(self.listed(digest, task))
             }
             _ => None,
         };
         let id = report.lease.run.clone();
         let report = ShardReport { listed, ..report.try_into().unwrap() };
         self.farm.report(caller, &id, report, self.now).unwrap().unwrap_or(Receipt::LeaseGone)
+    }
+
+    fn listed(&mut self, digest: Digest, task: LeasedTask) -> Listed {
+        let whole = Arc::clone(&self.listings[&digest]);
+        if let Some(choice) = task.choice.filter(|_| task.listing.is_none()) {
+            let (own, subset) = choice.apply(digest, &whole).unwrap();
+            let digest = self.add_listing(own.clone());
+            return Listed { subset: Some(Arc::new(subset)), ..Listed::new(digest, &own) };
+        }
+        let forecast = self.histories.get(&task.history_key).and_then(|history| {
+            history.clone().forecast(&self.listings[&history.listing()].names, &whole.names)
+        });
+        Listed { forecast: forecast.map(Arc::new), ..Listed::new(digest, &whole) }
     }
 
     pub fn store(&mut self) {

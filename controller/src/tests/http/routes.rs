@@ -8,58 +8,65 @@ use reqwest::Method;
 
 use super::{Server, answer};
 
-const ROLES: [Role; 5] = [Role::Admin, Role::Submit, Role::Read, Role::Lab, Role::Volunteer];
+const ROLES: [Role; 6] =
+    [Role::Admin, Role::Submit, Role::Change, Role::Read, Role::Lab, Role::Volunteer];
 
 /// Who may use each route. A new route fails the test until it has a line here.
 const ACCESS: &str = "
 GET  /healthz                            anyone
 GET  /v1/openapi.json                    anyone
 POST /v1/enrol                           anyone
-GET  /metrics                            admin submit read
+GET  /metrics                            admin submit change read
 POST /v1/agent/poll                      admin lab volunteer
 POST /v1/agent/progress                  admin lab volunteer
-GET  /v1/blobs/{digest}                  admin submit read
-PUT  /v1/blobs/{digest}                  admin submit lab volunteer
-GET  /v1/runs                            admin submit read
-POST /v1/runs                            admin submit
-GET  /v1/runs/{run}                      admin submit read
-GET  /v1/runs/{run}/report               admin submit read
-GET  /v1/runs/{run}/cases                admin submit read
-GET  /v1/runs/{run}/shards               admin submit read
-POST /v1/runs/{run}/cancel               admin submit
+GET  /v1/blobs/{digest}                  admin submit change read
+PUT  /v1/blobs/{digest}                  admin submit change lab volunteer
+GET  /v1/runs                            admin submit change read
+POST /v1/runs                            admin submit change
+GET  /v1/runs/{run}                      admin submit change read
+GET  /v1/runs/{run}/report               admin submit change read
+GET  /v1/runs/{run}/cases                admin submit change read
+GET  /v1/runs/{run}/shards               admin submit change read
+POST /v1/runs/{run}/cancel               admin submit change
 POST /v1/runs/{run}/retry                admin submit
-GET  /v1/damaged                         admin submit read
-GET  /v1/devices                         admin submit read
+GET  /v1/damaged                         admin submit change read
+GET  /v1/devices                         admin submit change read
 POST /v1/devices/{agent}/{id}/{action}   admin
 GET  /v1/tokens                          admin
 POST /v1/tokens                          admin
 POST /v1/tokens/{id}/revoke              admin
 POST /v1/invitations                     admin
-GET  /v1/runs/{run}/report.html          admin submit read
-POST /v1/runs/{run}/gate                 admin submit
-POST /v1/runs/{run}/gate/rehearse        admin submit read
-GET  /v1/runs/{run}/support              admin submit read
+GET  /v1/runs/{run}/report.html          admin submit change read
+POST /v1/runs/{run}/gate                 admin submit change
+POST /v1/runs/{run}/gate/rehearse        admin submit change read
+GET  /v1/runs/{run}/support              admin submit change read
 POST /v1/runs/{run}/pin                  admin submit
 POST /v1/runs/{run}/unpin                admin submit
-GET  /v1/compare                         admin submit read
-GET  /v1/history                         admin submit read
-GET  /v1/trends                          admin submit read
-GET  /v1/channels                        admin submit read
+GET  /v1/compare                         admin submit change read
+GET  /v1/history                         admin submit change read
+GET  /v1/trends                          admin submit change read
+GET  /v1/channels                        admin submit change read
+GET  /v1/builds                          admin submit change read
+GET  /v1/runs/{run}/bisections           admin submit change read
+POST /v1/runs/{run}/bisections           admin submit
+GET  /v1/bisections/{id}                 admin submit change read
+POST /v1/bisections/{id}/cancel          admin submit
+GET  /v1/channels/{channel}              admin submit change read
 POST /v1/channels/{channel}              admin submit
-GET  /v1/schedules                       admin submit read
+GET  /v1/schedules                       admin submit change read
 POST /v1/schedules                       admin submit
 POST /v1/schedules/{name}/remove         admin submit
 POST /v1/schedules/{name}/run-now        admin submit
 POST /v1/prune                           admin
-GET  /                                   admin submit read
-GET  /runs                               admin submit read
-GET  /runs/{run}                         admin submit read
-GET  /runs/{run}/report.html             admin submit read
-GET  /runs/{run}/report.json             admin submit read
-GET  /runs/{run}/case                    admin submit read
-GET  /runs/{run}/shards/{shard}          admin submit read
-GET  /fleet                              admin submit read
-GET  /history                            admin submit read
+GET  /                                   admin submit change read
+GET  /runs                               admin submit change read
+GET  /runs/{run}                         admin submit change read
+GET  /runs/{run}/report.html             admin submit change read
+GET  /runs/{run}/report.json             admin submit change read
+GET  /runs/{run}/case                    admin submit change read
+GET  /runs/{run}/shards/{shard}          admin submit change read
+GET  /fleet                              admin submit change read
+GET  /history                            admin submit change read
 POST /runs/{run}/cancel                  admin submit
 POST /runs/{run}/retry                   admin submit
 POST /fleet/{agent}/{id}/{action}        admin

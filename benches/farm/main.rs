@@ -20,7 +20,7 @@ use std::time::Instant;
 
 type Group = fn(&mut Figures);
 
-const GROUPS: [(&str, Group); 12] = [
+const GROUPS: [(&str, Group); 13] = [
     ("suites", suites::measure),
     ("starts", starts::measure),
     ("idle", idle::measure),
@@ -28,6 +28,7 @@ const GROUPS: [(&str, Group); 12] = [
     ("nights", nights::measure),
     ("delivery", delivery::measure),
     ("pages", pages::measure),
+    ("table", load::table::measure),
     ("failures", load::failures::measure),
     ("wide", wide::measure),
     ("load-fleet", load::fleet),

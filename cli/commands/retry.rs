@@ -8,7 +8,6 @@ use crate::farm::{Connection, Farm};
 use crate::interrupt;
 use crate::local::{self, Fleet, LocalFarm};
 use crate::output::Stream;
-use crate::report::is_cpu_only;
 use crate::run_name::RunName;
 
 #[derive(clap::Args)]
@@ -36,7 +35,7 @@ impl Retry {
         let work = async |local: &mut LocalFarm| {
             let run = self.run.find(local.farm()).await?;
             let report = local.farm().client.report(&run).await?.head;
-            if self.fleet.cpu_agents.is_none() && is_cpu_only(&report) {
+            if self.fleet.cpu_agents.is_none() && report.is_cpu_only() {
                 self.fleet.cpu_agents = Some(NonZeroU8::MIN);
             }
             let submit = async |farm: &Farm| farm.client.retry(&run).await;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use gfxfarm_jobs::blob::Digest;
-use gfxfarm_jobs::report::causes::{answer_of, cause_of, telling_attempt, without_values};
+use gfxfarm_jobs::report::causes::{Heading, answer_of, cause_of, telling_attempt, without_values};
 use gfxfarm_jobs::report::{Answer, CaseReport, Status};
 
 pub const MAX_GROUPS: usize = 8;
@@ -26,7 +26,7 @@ pub struct Causes {
 /// Cases with the same status and answer, for the same reason.
 pub struct Group {
     pub status: Status,
-    pub cause: String,
+    pub cause: Heading,
     pub size: u64,
     /// The first few, and at least one.
     pub examples: Vec<CaseReport>,
@@ -70,8 +70,9 @@ impl Causes {
             // Only a group's first case finds its size still there.
             let Some(size) = sizes.remove(&(status, answer, Digest::of(pattern.as_bytes()))) else {
                 let own = leading.iter_mut().find(|(rank, _)| rank.is_of(status, answer, &pattern));
-                if let Some((_, group)) = own.filter(|(_, it)| it.examples.len() < MAX_EXAMPLES) {
-                    group.examples.push(case);
+                if let Some((_, group)) = own {
+                    group.cause.add(&cause);
+                    group.examples.extend((group.examples.len() < MAX_EXAMPLES).then_some(case));
                 }
                 continue;
             };
@@ -80,7 +81,10 @@ impl Causes {
             if is_best && telling_attempt(&case).is_some() {
                 to_inspect = Some((rank.clone(), case.name.clone()));
             }
-            leading.insert(rank, Group { status, cause, size, examples: vec![case] });
+            leading.insert(
+                rank,
+                Group { status, cause: Heading::new(&cause), size, examples: vec![case] },
+            );
             if leading.len() > MAX_GROUPS {
                 leading.pop_last();
             }
@@ -139,8 +143,10 @@ mod tests {
                 let examples = &it.cases[..it.cases.len().min(MAX_EXAMPLES)];
                 json!([it.status, it.cause, it.cases.len(), examples])
             });
-            let shown =
-                found.leading.iter().map(|it| json!([it.status, it.cause, it.size, it.examples]));
+            let shown = found
+                .leading
+                .iter()
+                .map(|it| json!([it.status, it.cause.to_string(), it.size, it.examples]));
             assert_eq!(Vec::from_iter(shown), Vec::from_iter(expected));
             assert_eq!(
                 found.other_cases,

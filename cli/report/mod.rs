@@ -20,7 +20,6 @@ use gfxfarm_jobs::text::list;
 
 pub use self::answer::AnswerFlags;
 use self::summary::Summary;
-pub use self::summary::is_cpu_only;
 use crate::client::SpooledReport;
 use crate::exit::{Failure, Result};
 use crate::farm::Farm;

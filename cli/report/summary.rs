@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use console::{Color, Style};
-use gfxfarm_jobs::device::CPU_ARCH;
-use gfxfarm_jobs::report::causes::{describe_finding, telling_attempt};
+use gfxfarm_jobs::report::causes::{cause_of, describe_finding, telling_attempt};
 use gfxfarm_jobs::report::{CaseReport, Report, RunState, Status, TargetReport, Verdict};
 use gfxfarm_jobs::result::Measurement;
-use gfxfarm_jobs::text::count;
+use gfxfarm_jobs::text::{count, printable};
 use gfxfarm_jobs::wire::{Bisection, Evidence};
 
 use super::causes::{Causes, Group, MAX_EXAMPLES};
@@ -89,7 +88,7 @@ impl<'a> Summary<'a> {
                 _ => ("flaky", Color::Yellow),
             };
             let title = paint(color, format!("{} {word}", group.size));
-            let mut lines = vec![format!("{title}: {}", one_line(&group.cause, WIDTH))];
+            let mut lines = vec![format!("{title}: {}", one_line(&group.cause.to_string(), WIDTH))];
             let blame = group.examples.first().and_then(|case| case.blame.as_ref());
             // It speaks of one repeat, and the tally of them all.
             let blame = blame.filter(|_| self.repeats.is_empty());
@@ -197,7 +196,7 @@ impl<'a> Summary<'a> {
     fn verdict(&self) -> String {
         let Report { job, tags, run, counts, seconds, .. } = self.report;
         let mut line = format!("{} (run {run}): {counts} in {seconds:.1}s", one_line(job, WIDTH));
-        if is_cpu_only(self.report) {
+        if self.report.is_cpu_only() {
             line += ", on the CPU and no GPU";
         }
         line.extend(tags.phrases().iter().map(|phrase| format!("; {}", one_line(phrase, WIDTH))));
@@ -211,23 +210,22 @@ impl<'a> Summary<'a> {
     }
 }
 
-pub fn is_cpu_only(report: &Report) -> bool {
-    let arches = || report.targets.iter().filter_map(|it| it.target.split([':', '/']).next());
-    arches().any(|arch| arch == CPU_ARCH) && arches().all(|arch| matches!(arch, CPU_ARCH | "any"))
-}
-
 fn examples(group: &Group, output: &str) -> Vec<String> {
-    let mut lines = Vec::new();
+    let (mut lines, heading) = (Vec::new(), group.cause.to_string());
     for (index, case) in group.examples.iter().enumerate() {
         lines.push(format!(
             "  {}  ({})",
             one_line(&case.name, WIDTH),
             one_line(&case.origin(), WIDTH)
         ));
+        let (_, cause) = cause_of(case).unwrap_or((group.status, String::new()));
+        if cause != heading {
+            lines.push(format!("    {}", one_line(&cause, WIDTH)));
+        }
         if index > 0 {
             continue;
         }
-        let reason = case.reason.as_deref().and_then(|reason| beyond(reason, &group.cause));
+        let reason = case.reason.as_deref().and_then(|reason| beyond(&printable(reason), &cause));
         let reason =
             reason.filter(|it| case.blame.as_ref().is_none_or(|own| own.experiment != *it));
         let findings = case.findings.iter().take(MAX_EXAMPLES).map(describe_finding);
@@ -243,7 +241,7 @@ fn examples(group: &Group, output: &str) -> Vec<String> {
     lines
 }
 
-/// What a reason says that the group's heading does not.
+/// What a reason says that the case's cause does not.
 fn beyond(reason: &str, cause: &str) -> Option<String> {
     let remark = || reason.strip_prefix(cause)?.strip_prefix(" (")?.strip_suffix(')');
     (reason != cause).then(|| remark().unwrap_or(reason).to_owned())

@@ -11,6 +11,15 @@ ALTER TABLE runs ADD COLUMN scheduled BIGINT NOT NULL DEFAULT 0;
 UPDATE runs SET scheduled = 1 WHERE id IN (SELECT run FROM slots);
 CREATE INDEX runs_by_line ON runs (job, line, line_order);
 
+ALTER TABLE runs ADD COLUMN retry_of TEXT;
+CREATE INDEX runs_by_retry ON runs (retry_of) WHERE retry_of IS NOT NULL;
+-- For a retry, the date of the run that it continues.
+ALTER TABLE runs ADD COLUMN original_at BIGINT;
+-- What its cases can be filtered by.
+ALTER TABLE runs ADD COLUMN case_table BYTEA;
+-- What the gate was waiting for, if it could not decide when it was last asked.
+ALTER TABLE scorecards ADD COLUMN awaiting TEXT;
+
 -- The published builds that each run in a line tested.
 CREATE TABLE run_builds (
     run TEXT NOT NULL,

@@ -71,7 +71,7 @@ impl Controller {
         let services = Arc::new(Services::new(store, blobs, handle, lease_time));
         services.journals.upgrade_open_runs().await?;
         place_older_runs(&services).await?;
-        let router = crate::http::router(Arc::clone(&services), options.public);
+        let router = crate::http::router(Arc::clone(&services), options.public, options.contact);
         Ok(Controller { services, writer, background, router, listener, address })
     }
 

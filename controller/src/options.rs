@@ -36,6 +36,9 @@ pub struct Options {
     /// Let anyone read runs, logs, devices and metrics without a token
     #[arg(long, env = "GFXFARM_PUBLIC")]
     pub public: bool,
+    /// Where volunteers ask for an invitation: a link, an email address or a few words
+    #[arg(long, env = "GFXFARM_CONTACT", value_name = "TEXT")]
+    pub contact: Option<String>,
     #[command(flatten)]
     pub nightly: NightlyOptions,
     /// No device will join later, so work that none can take ends at once.
@@ -79,6 +82,7 @@ impl Default for Options {
             lease_time: Duration::from_secs(60),
             quarantine_wait: Duration::from_secs(60),
             public: false,
+            contact: None,
             nightly: Default::default(),
             closed_fleet: false,
         }

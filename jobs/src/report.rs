@@ -3,6 +3,7 @@
 mod blame;
 pub mod causes;
 pub mod repro;
+mod values;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::blame::{Answer, Blame};
 use crate::blob::Digest;
+use crate::device::CPU_ARCH;
 use crate::fault::Fault;
 use crate::id::{AgentName, RunId};
 use crate::result::{Finding, Measurement, Outcome};
@@ -39,6 +41,15 @@ pub struct Report {
     pub counts: Counts,
     pub targets: Vec<TargetReport>,
     pub cases: Vec<CaseReport>,
+}
+
+impl Report {
+    /// Such a run says nothing about any GPU.
+    pub fn is_cpu_only(&self) -> bool {
+        let arches = || self.targets.iter().filter_map(|it| it.target.split([':', '/']).next());
+        arches().any(|arch| arch == CPU_ARCH)
+            && arches().all(|arch| matches!(arch, CPU_ARCH | "any"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,9 +13,11 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// Replaces control characters, so that a program's output cannot steer a terminal.
+/// Drops colour codes and replaces other control characters, so that a program's output cannot
+/// steer a terminal.
 pub fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+    let is_unsafe = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+    console::strip_ansi_codes(text).replace(is_unsafe, "\u{fffd}")
 }
 
 /// Outside text as one line of bounded length.

@@ -100,13 +100,13 @@ fn a_case_that_always_faults_is_failed_among_thirty_that_fault_once() {
 #[ignore = "needs a C++ compiler and googletest"]
 fn cases_that_have_become_slow_pass_and_early_stops_are_given_up() {
     let lab = Lab::new();
-    let farm = farm(&lab, "slow-cases", 300, 8);
+    let farm = farm(&lab, "slow-cases", 160, 8);
     run(&farm, Verdict::Passed);
     lab.write("slow", "");
     let results = run(&farm, Verdict::Passed);
 
-    assert_eq!(counts(&results), [300, 0, 0]);
-    assert_has(results.reasons.concat(), "30 cases took far longer than usual");
+    assert_eq!(counts(&results), [160, 0, 0]);
+    assert_has(results.reasons.concat(), "16 cases took far longer than usual");
     let attempts = results.cases.iter().flat_map(|case| &case.attempts);
     let early_stops = attempts.filter(|it| it.outcome.is_failure()).count();
     // Each device may hold a lease with early stops when they are given up.

@@ -1,17 +1,17 @@
-//! The dashboard, the HTML report and the metrics, over HTTP and in a real browser.
+//! The dashboard, the HTML report and the metrics, over HTTP.
 
 use gfxfarm_jobs::report::Verdict;
 use gfxfarm_jobs::wire::DeviceState;
 use reqwest::Method;
 
 use crate::harness::{
-    AWAIT_GO, Browser, Farm, Gpu, HANG, HANG_LINE, Lab, Visitor, assert_has, eventually, numbered,
+    AWAIT_GO, Farm, Gpu, HANG, HANG_LINE, Lab, Visitor, assert_has, eventually, numbered,
 };
 
-const MARKUP: &str = "<img src=x onerror=alert(1)>&amp;";
+pub const MARKUP: &str = "<img src=x onerror=alert(1)>&amp;";
 
 /// A run in which one case hangs a GPU once, and one with markup in its name and output fails.
-fn troubled_run<'a>(lab: &'a Lab, flags: &str) -> (Farm<'a>, String) {
+pub fn troubled_run<'a>(lab: &'a Lab, flags: &str) -> (Farm<'a>, String) {
     let mut farm = Farm::start(lab, flags);
     farm.gpu_agents(Gpu::GFX1100, &["a", "b"]);
     let softmax = format!("[ $GFXFARM_ATTEMPT != 1 ] || {{ echo reducing; {HANG_LINE}; {HANG}; }}");
@@ -106,7 +106,7 @@ fn work_with_no_device_shows_as_waiting_and_wanted_and_a_large_cause_is_abridged
     let page = visitor.page(&format!("/runs/{run}"));
     assert_has(&page, "no gfx1250 device online");
     assert_has(&page, "data-refresh");
-    assert_has(visitor.page(&format!("/runs/{run}/case?name=case-149")), "badge busy");
+    assert_has(visitor.page(&format!("/runs/{run}/case?name=case-149")), "no result yet");
     assert_has(visitor.page("/fleet").split("id=\"wanted\"").nth(1).unwrap(), "gfx1250");
     let metrics = visitor.page("/metrics");
     assert_has(&metrics, r#"gfxfarm_open_suites{state="stalled",target="gfx1250"} 1"#);
@@ -125,107 +125,13 @@ fn an_html_report_is_one_file_that_holds_the_evidence() {
     lab.job("", &[("good", "true"), ("wrong", "echo 'off by <b>one</b>'; exit 1")]);
     lab.gfxfarm("run job.yaml --cpu-agents 1 --html report.html").expect(1);
     let report = lab.read("report.html");
-    for part in ["<style>", "1 failed", "off by &#60;b&#62;one", "#!/bin/sh"] {
+    for part in
+        ["<style>", "1 failed", "on the CPU and no GPU", "off by &#60;b&#62;one", "#!/bin/sh"]
+    {
         assert_has(&report, part);
     }
     assert!(report.split("href=\"").skip(1).all(|address| address.starts_with('#')));
     assert!(["<script", "<form", "src="].iter().all(|outside| !report.contains(outside)));
-}
-
-#[test]
-#[ignore = "needs chromium and chromedriver"]
-fn in_a_browser_an_operator_finds_a_failure_retries_it_and_drains_a_device() {
-    let lab = Lab::new();
-    let (farm, _) = troubled_run(&lab, "");
-    let browser = Browser::start(&lab);
-    browser.open(&farm.url);
-    browser.enter("#token", &farm.token);
-    browser.await_text(".matrix", "1 case failed");
-    assert_eq!(browser.ask("document.cookie"), "");
-
-    browser.click("a.cell.bad");
-    browser.await_text("#causes", MARKUP);
-    browser.click(".cause li a");
-    browser.await_text(".attempt pre", &format!("said </pre>{MARKUP}"));
-    assert_eq!(browser.text("h1"), MARKUP);
-    assert_has(lab.shell(&browser.text(".script")).expect(1).stdout, MARKUP);
-
-    lab.write("fixed", "");
-    browser.click(".crumbs a + a");
-    browser.await_text(".actions", "Retry");
-    browser.click(".actions button");
-    browser.await_text(".facts", "retry of");
-    browser.await_text("#verdict", "passed");
-
-    browser.click("nav a[href='/fleet']");
-    browser.await_text("#devices", "Drain");
-    browser.click("[formaction$='/drain']");
-    browser.await_text("#devices", "drained by an operator");
-    browser.click("[formaction$='/resume']");
-    eventually("the device is back", || !browser.text("#devices").contains("drained"));
-    farm.await_state("a", DeviceState::Idle);
-    browser.click("[action='/sign-out'] button");
-    browser.await_text("h1", "Sign in");
-}
-
-#[test]
-#[ignore = "needs chromium and chromedriver"]
-fn in_a_browser_a_run_updates_in_place_can_be_cancelled_and_says_when_it_is_stale() {
-    let lab = Lab::new();
-    let mut farm = Farm::start(&lab, "");
-    farm.cpu_agents(&["a"]);
-    lab.job("", &[("first", AWAIT_GO), ("second", HANG)]);
-    let browser = Browser::start(&lab);
-    browser.open(&format!("{}/runs/{}", farm.url, farm.submit("")));
-    browser.enter("#token", &farm.token);
-    browser.await_text(".overall", "2 to go");
-    browser.ask("window.neverReloaded = true");
-    lab.write("go", "");
-    browser.await_text(".overall", "1 passed");
-    assert_eq!(browser.ask("window.neverReloaded"), true);
-
-    browser.click(".actions button");
-    browser.accept_dialog();
-    browser.await_text("#verdict", "cancelled");
-
-    browser.open(&farm.url);
-    assert_eq!(browser.ask("document.getElementById('stale').hidden"), true);
-    farm.kill_controller();
-    eventually("the page warns", || {
-        browser.ask("document.getElementById('stale').hidden") == false
-    });
-}
-
-#[test]
-#[ignore = "needs chromium and chromedriver"]
-fn in_a_browser_every_page_fits_a_phone_follows_the_theme_and_keeps_its_policy() {
-    let lab = Lab::new();
-    let (farm, run) = troubled_run(&lab, "--public");
-    farm.gfxfarm(&format!("report {run} --html report.html")).expect(1);
-    let of_run = ["", "/case?name=softmax", "/shards/1"].map(|page| format!("/runs/{run}{page}"));
-    let others = ["/", "/runs", "/fleet", "/history", "/history?case=softmax", "/sign-in"];
-    let pages = of_run.iter().map(String::as_str).chain(others);
-    let mut urls = Vec::from_iter(pages.map(|page| format!("{}{page}", farm.url)));
-    urls.push(format!("file://{}", lab.path("report.html").display()));
-
-    let browser = Browser::start(&lab);
-    for (width, scheme, paper) in
-        [(1280, "light", "rgb(245, 246, 248)"), (360, "dark", "rgb(13, 16, 21)")]
-    {
-        browser.emulate(width, scheme);
-        for url in &urls {
-            browser.open(url);
-            assert_eq!(
-                browser.ask("getComputedStyle(document.body).backgroundColor"),
-                paper,
-                "{url}"
-            );
-            let too_wide = "[...document.querySelectorAll('html, .card')]\
-                            .filter(it => it.scrollWidth > it.clientWidth).map(it => it.outerHTML)";
-            assert_eq!(browser.ask(too_wide), serde_json::json!([]), "{url} at {width}");
-            assert_eq!(browser.errors(), [""; 0], "{url}");
-        }
-    }
 }
 
 #[test]
@@ -286,5 +192,29 @@ fn the_openapi_description_is_whole_and_has_the_methods_and_roles_that_the_contr
             assert!(status != 405 && (status != 403) == may_read, "{method} {path}: {status}");
             assert!(names.insert(operation["operationId"].to_string()), "{method} {path}");
         }
+    }
+}
+
+#[test]
+fn an_unknown_address_gets_a_page_or_json_that_says_so() {
+    let lab = Lab::new();
+    let farm = Farm::start(&lab, "--public");
+    let visitor = Visitor::of(&farm.url);
+    let (page, api) = (visitor.get("/nowhere"), visitor.get("/v1/nowhere"));
+    assert_eq!((page.status, api.status), (404, 404));
+    assert_has(page.body, "<p class=\"text\">there is nothing at /nowhere");
+    assert!(page.headers.contains_key("content-security-policy"));
+    assert_eq!(api.body, r#"{"error":"there is nothing at /v1/nowhere"}"#);
+}
+
+#[test]
+fn a_large_runs_html_report_has_evidence_from_every_target() {
+    let lab = Lab::new();
+    let host = lab.host("local", &[Gpu::GFX1100, Gpu::GFX1151]);
+    let script = "echo said on $GFXFARM_DEVICE; exit 1";
+    lab.job("retry: {attempts: 1}", &numbered(45, script));
+    lab.gfxfarm(&format!("run job.yaml {host} --html report.html")).expect(1);
+    for device in ["0000:03:00.0", "0000:04:00.0"] {
+        assert_eq!(lab.read("report.html").matches(&format!("<span>said on {device}")).count(), 20);
     }
 }

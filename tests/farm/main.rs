@@ -5,6 +5,7 @@ mod bad_input;
 mod bad_nights;
 mod bisect;
 mod blame;
+mod browser;
 mod builds;
 mod changes;
 mod control;

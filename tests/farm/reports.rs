@@ -3,7 +3,7 @@
 use gfxfarm_jobs::report::{Status, Verdict};
 use quick_xml::events::Event;
 
-use crate::harness::{Lab, assert_has, numbered};
+use crate::harness::{Gpu, Lab, assert_has, numbered};
 
 /// The names of a well-formed document's elements.
 fn elements(xml: &str) -> Vec<String> {
@@ -163,4 +163,29 @@ fn a_case_is_found_by_a_name_that_looks_like_part_of_a_url() {
     assert_has(ask(&format!("history '{name}'")).expect(0).stdout, run.as_str());
     let misspelt = ask(&format!("logs {run} '{name}x'")).expect(2);
     assert_has(misspelt.stderr, &format!("did you mean `{name}`?"));
+}
+
+#[test]
+fn repro_uses_the_readers_gpus_home_and_path_and_not_the_agents() {
+    let lab = Lab::new();
+    lab.script(
+        "build/bin/tool",
+        r#"echo "${ROCR_VISIBLE_DEVICES-all}|$HOME|$(readers-own)"; exit 7"#,
+    );
+    lab.job("retry: {attempts: 1}", &[("tool", "${build}/bin/tool")]);
+    let results =
+        lab.run(&format!("--state state --build build {}", lab.host("local", &[Gpu::GFX1100])));
+    lab.write(
+        "repro.sh",
+        lab.gfxfarm(&format!("repro {} tool --state state", results.run)).expect(0).stdout,
+    );
+
+    lab.script("elsewhere/readers-own", "echo found");
+    let reader = "BUILD=$PWD/build HOME=/home/reader PATH=$PWD/elsewhere:$PATH";
+    for (gpus, seen) in [("", "all"), ("ROCR_VISIBLE_DEVICES='1, 2'", "1, 2")] {
+        let again = lab
+            .shell(&format!("unset ROCR_VISIBLE_DEVICES; {reader} {gpus} sh repro.sh"))
+            .expect(7);
+        assert_eq!(again.stdout, format!("{seen}|/home/reader|found\n"));
+    }
 }

@@ -2,6 +2,7 @@
 
 mod crowd;
 pub mod failures;
+pub mod table;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;

@@ -16,8 +16,8 @@ use self::state::AppState;
 use crate::services::Services;
 
 /// A test holds each route here to a table of who may use it.
-pub fn router(services: Arc<Services>, is_public: bool) -> axum::Router {
+pub fn router(services: Arc<Services>, is_public: bool, contact: Option<String>) -> axum::Router {
     let access = Arc::new(Access::new(services.store.clone(), is_public));
-    let state = AppState { services, access };
+    let state = AppState { services, access, contact: contact.map(Arc::from) };
     api::router(state.clone()).merge(web::router(state))
 }

@@ -11,6 +11,8 @@ use crate::services::Services;
 pub struct AppState {
     pub services: Arc<Services>,
     pub access: Arc<Access>,
+    /// Where volunteers ask for an invitation.
+    pub contact: Option<Arc<str>>,
 }
 
 pub type Shared = State<Arc<Services>>;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::agents::Agents;
 use super::bisections::Bisections;
+use super::case_search::CaseSearch;
 use super::cases::Cases;
 use super::channels::Channels;
 use super::experiments::Experiments;
@@ -30,6 +31,7 @@ pub struct Services {
     pub freezer: Freezer,
     pub results: RunResults,
     pub cases: Cases,
+    pub case_search: CaseSearch,
     pub agents: Agents,
     pub runs: Runs,
     pub gates: Gates,
@@ -55,7 +57,8 @@ impl Services {
             runs: Runs::new(&store, &writer, &listings, &journals, &results, &cases, &submissions),
             gates: Gates::new(&store, &writer, &journals, &results, &cases, &experiments),
             bisections: Bisections::new(&store, &writer, &journals, &results, &cases, &experiments),
-            histories: Histories::new(&store, &freezer),
+            case_search: CaseSearch::new(&store, &listings, &freezer, &results),
+            histories: Histories::new(&store, &listings, &freezer),
             schedules: Schedules::new(&store, &submissions),
             retention: Retention::new(&store, &blobs, &writer, &freezer),
             store,

@@ -1,4 +1,4 @@
-//! Finds a run's cases, by name or by part of one.
+//! Reads a run's cases: all of them, or those of one name.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
@@ -66,7 +66,7 @@ impl Cases {
 
     pub async fn all(&self, id: &RunId) -> Result<CaseList> {
         let open = self.results.pack_if_open(id, |packer, listings| {
-            Ok(CaseList { pages: packer.cases()?, contents: packer.into_contents(), listings })
+            Ok(CaseList { pages: packer.cases()?.0, contents: packer.into_contents(), listings })
         });
         if let Some(open) = open.await? {
             return Ok(open);

@@ -222,11 +222,13 @@ fn pack(
         (packer.cases(), report.transpose(), others.join())
     });
     let (scores, names) = others.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    let (cases, case_table) = cases?;
     let frozen = FrozenRun {
         run: outline.summary.run.clone(),
         was_set_aside: false,
         contents: packer.into_contents(),
-        cases: cases?,
+        cases,
+        case_table,
         names,
         scores,
         report: None,

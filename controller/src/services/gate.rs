@@ -110,6 +110,12 @@ impl Gates {
         let control = self.control(&inputs, is_rehearsal).await?;
         let relisting = self.relist(&inputs, is_rehearsal).await?;
         let rules = inputs.rules.clone();
+        let awaited = [
+            (timing.is_running, "a second timing of what looks slower"),
+            (relisting.is_running, "a listing of the baseline's cases"),
+            (control.is_running && keep == Keep::AfterControl, "its control run"),
+        ];
+        let awaited = awaited.into_iter().find_map(|(is_so, what)| is_so.then_some(what));
         let report = off_thread(move || {
             let Inputs { run, baseline, rules, suspects, causes, .. } = &*inputs;
             let gate = Gate::new(run, baseline.as_ref(), rules, now());
@@ -143,6 +149,9 @@ impl Gates {
             if report.awaits_control {
                 awaiting.insert(id.clone(), (request, report.experiments().cloned().collect()));
             }
+        }
+        if let Some(what) = awaited.filter(|_| !is_rehearsal) {
+            self.store.note_awaiting(id, what).await?;
         }
         Ok(GateReport { bisections: self.store.bisections_of(id).await?, ..report })
     }

@@ -7,15 +7,19 @@ use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::SUITE_CASE;
 use gfxfarm_jobs::target::Target;
+use gfxfarm_jobs::text::list;
 use gfxfarm_jobs::wire::{
     CaseHistory, HistoryQuery, Line, Occasion, Place, Publication, Trend, TrendPoint,
 };
 
 use super::freezer::Freezer;
+use super::listings::ListingCache;
 use crate::error::Result;
 use crate::policy::model::{Refused, TaskIndex};
 use crate::policy::results::{Past, Score, Scorecard, case_history, past_result};
 use crate::store::Store;
+use crate::system::off_thread;
+use crate::views::NameSearch;
 
 const DEFAULT_RUNS: u32 = 30;
 const MAX_RUNS: u32 = 365;
@@ -25,6 +29,7 @@ const MAX_RUNS_SEARCHED: u32 = 2000;
 
 pub struct Histories {
     store: Store,
+    listings: ListingCache,
     freezer: Freezer,
 }
 
@@ -65,8 +70,34 @@ impl<'a> CaseFinder<'a> {
 }
 
 impl Histories {
-    pub fn new(store: &Store, freezer: &Freezer) -> Histories {
-        Histories { store: store.clone(), freezer: freezer.clone() }
+    pub fn new(store: &Store, listings: &ListingCache, freezer: &Freezer) -> Histories {
+        Histories { store: store.clone(), listings: listings.clone(), freezer: freezer.clone() }
+    }
+
+    /// The first so many names that match, in the newest listing of each line's suites.
+    pub async fn names(
+        &self,
+        query: &HistoryQuery,
+        search: &NameSearch,
+        most: usize,
+    ) -> Result<BTreeSet<String>> {
+        let (scope, mut digests) = (self.scope(query).await?, BTreeSet::new());
+        for line in &scope.lines {
+            let cards = self.cards(line, 0..scope.runs, &mut BTreeSet::new()).await?;
+            let tasks = cards.iter().flatten().rev().flat_map(|card| &card.tasks);
+            let listed = tasks.filter_map(|task| Some(((&task.place, &task.part), task.listing?)));
+            digests.extend(BTreeMap::from_iter(listed).into_values());
+        }
+        let mut names = BTreeSet::new();
+        for digest in digests {
+            let (listing, search) = (self.listings.get(digest).await?, search.clone());
+            let find = move || {
+                let found = listing.all_names().filter(|name| search.matches(name));
+                Vec::from_iter(found.take(most).map(String::from))
+            };
+            names.extend(off_thread(find).await?);
+        }
+        Ok(names.into_iter().take(most).collect())
     }
 
     /// One for each line, suite and target that has had a case of this name.
@@ -149,9 +180,14 @@ impl Histories {
                         let key = (task.place.clone(), total.pool.to_string(), total.model.clone());
                         let (cases, kernel_ms, occasion) =
                             (total.cases, total.kernel_ms, occasion.clone());
+                        let case_set = match (total.case_set, task.listing) {
+                            (Some(set), _) => format!("{set:016x}"),
+                            (None, listing) => format!("{cases} of {}", list(listing)),
+                        };
                         trends.entry(key).or_default().push(TrendPoint {
                             occasion,
                             cases,
+                            case_set,
                             kernel_ms,
                         });
                     }

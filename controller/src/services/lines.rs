@@ -34,7 +34,10 @@ async fn builds_and_variables(
         (builds.collect(), plan.set.clone(), None)
     };
     let known = match retry_of {
-        Some(from) => store.builds_of_run(&from).await?,
+        Some(from) => {
+            store.note_retry(run, &from).await?;
+            store.builds_of_run(&from).await?
+        }
         None => store.builds_of_slot(run).await?,
     };
     if !known.is_empty() {

@@ -6,6 +6,7 @@ mod all;
 mod background;
 pub mod backup;
 mod bisections;
+mod case_search;
 mod cases;
 mod channels;
 mod experiments;
@@ -26,6 +27,7 @@ mod webhook;
 
 pub use self::all::Services;
 pub use self::background::Background;
+pub use self::case_search::FoundCases;
 pub use self::cases::write_line;
 pub use self::gate::Keep;
 pub use self::lines::place_older_runs;

@@ -10,7 +10,7 @@ use crate::policy::results::{
     Contents, Judged, Listings, RunOutline, StreamedReport, every_case, notable_cases,
 };
 use crate::store::{CasePages, ScorePages};
-use crate::views::Overview;
+use crate::views::{CaseTable, Overview};
 
 /// What an ended run's row points to in the blob store.
 #[derive(Serialize, Deserialize)]
@@ -42,8 +42,14 @@ impl<'a> Packer<'a> {
         Overview::of(self.outline, || self.reported_cases())
     }
 
-    pub fn cases(&self) -> Result<CasePages> {
-        CasePages::pack(every_case(self.run, self.outline, self.listings))
+    pub fn cases(&self) -> Result<(CasePages, CaseTable)> {
+        let (mut table, mut names) = (CaseTable::default(), self.contents.names(self.listings));
+        let cases = every_case(self.run, self.outline, self.listings).inspect(|case| {
+            if let Some((_, task, name)) = names.next() {
+                table.push(&self.contents, task, name, case);
+            }
+        });
+        Ok((CasePages::pack(cases)?, table))
     }
 
     pub fn scores(&self) -> Result<ScorePages> {

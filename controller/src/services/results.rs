@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::report::RunState;
 use gfxfarm_jobs::wire::{ShardSummary, WorkStatus};
 use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
@@ -157,6 +158,9 @@ impl RunResults {
 
     /// Brings the open ones among stored runs up to date.
     pub async fn refresh(&self, mut stored: Vec<RunEntry>) -> Result<Vec<RunEntry>> {
+        if stored.iter().all(|run| run.summary.state != RunState::Running) {
+            return Ok(stored);
+        }
         let look = self.writer.call(|farm, now| {
             for entry in &mut stored {
                 if let Some(outline) =

@@ -4,19 +4,20 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::wire::{RunQuery, RunStatus, RunSummary, Submission};
+use gfxfarm_jobs::wire::{RunQuery, RunSelection, RunStatus, RunSummary, Submission};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use super::cases::Cases;
 use super::journals::Journals;
 use super::listings::ListingCache;
 use super::results::RunResults;
-use super::run_ids::new_run_id;
+use super::run_ids::{derived_run_id, new_run_id};
 use super::submissions::Submissions;
 use crate::error::{Error, Result};
 use crate::policy::dispatch::work_status;
 use crate::policy::farm::NewRun;
-use crate::policy::model::{Refused, Submitter};
+use crate::policy::model::{Refused, Submitter, Time};
 use crate::policy::results::{render_news, summary};
 use crate::store::{Part, Store};
 use crate::system::{now, off_thread};
@@ -30,6 +31,8 @@ pub struct Runs {
     results: RunResults,
     cases: Cases,
     submissions: Submissions,
+    /// Held from finding that a run does not exist until it does.
+    opening: Mutex<()>,
 }
 
 impl Runs {
@@ -50,6 +53,7 @@ impl Runs {
             results: results.clone(),
             cases: cases.clone(),
             submissions: submissions.clone(),
+            opening: Mutex::default(),
         }
     }
 
@@ -71,8 +75,35 @@ impl Runs {
         Err(Refused::Forbidden(format!("run {id} was not submitted with this change token")).into())
     }
 
-    /// All but the last step is done away from the writer, since it grows with the run.
     pub async fn retry(&self, from: RunId) -> Result<RunSummary> {
+        self.retry_as(from, new_run_id(now())).await?.ok_or_else(id_taken)
+    }
+
+    /// Gives the run's latest retry if it has one, so asking twice starts one run.
+    pub async fn retry_once(&self, from: RunId) -> Result<RunId> {
+        let _guard = self.opening.lock().await;
+        if let Some(retry) = self.store.retries_of(&from).await?.pop() {
+            return Ok(retry);
+        }
+        let id = derived_run_id(now(), &format!("retry of {from}"));
+        self.retry_as(from, id.clone()).await.map(|_| id)
+    }
+
+    /// Runs part of a run again, as a side run. The same selection always gives the same run.
+    pub async fn repeat(&self, from: &RunId, selection: RunSelection) -> Result<RunId> {
+        let day = Time(self.store.summary(from).await?.submitted_at);
+        let id = derived_run_id(day, &format!("{selection} of {from}"));
+        let _guard = self.opening.lock().await;
+        if self.store.find_run(&id).await?.is_none() {
+            let plan =
+                self.submissions.reselect(&*self.journals.plan(from).await?, selection).await?;
+            self.submissions.open(id.clone(), plan).await?;
+        }
+        Ok(id)
+    }
+
+    /// All but the last step is done away from the writer, since it grows with the run.
+    async fn retry_as(&self, from: RunId, id: RunId) -> Result<Option<RunSummary>> {
         let refuse = |why: &str| Err(Refused::Conflict(format!("run {from} {why}")).into());
         let stored = self.store.run(&from).await?;
         if stored.is_open {
@@ -89,10 +120,10 @@ impl Runs {
             return refuse("has no case that failed or did not run");
         }
         let kept = self.cases.kept(&from).await?;
-        let copy = self.journals.copy(&from, new_run_id(now())).await;
+        let copy = self.journals.copy(&from, id).await;
         let copy = self.store.damage().check(from.as_str(), Part::Journal, copy)?;
         let run = off_thread(move || NewRun::retry(copy, from, kept, now())).await??;
-        self.writer.call(|farm, now| farm.open(run, now)).await?.ok_or_else(id_taken)
+        self.writer.call(|farm, now| farm.open(run, now)).await
     }
 
     pub async fn cancel(&self, id: &RunId) -> Result<RunSummary> {

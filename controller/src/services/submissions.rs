@@ -6,7 +6,9 @@ use gfxfarm_jobs::blob::Tree;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::job::{Job, JobSource};
 use gfxfarm_jobs::signing::{Signature, Subject};
-use gfxfarm_jobs::wire::{ProposedChange, Publication, RunSummary, Submission, SubmittedBuild};
+use gfxfarm_jobs::wire::{
+    ProposedChange, Publication, RunSelection, RunSummary, Submission, SubmittedBuild,
+};
 
 use super::channels::Channels;
 use crate::error::{Error, Result};
@@ -45,7 +47,11 @@ impl Submissions {
         submission: Submission,
         submitter: Submitter,
     ) -> Result<Option<RunSummary>> {
-        let plan = self.plan(submission, submitter).await?;
+        self.open(id, self.plan(submission, submitter).await?).await
+    }
+
+    /// `None` if a run of this id is open already.
+    pub async fn open(&self, id: RunId, plan: Plan) -> Result<Option<RunSummary>> {
         let run = off_thread(move || NewRun::submitted(id, plan, now())).await??;
         self.writer.call(|farm, now| farm.open(run, now)).await
     }
@@ -61,6 +67,28 @@ impl Submissions {
         }
         self.add_known_listings(&mut plan).await?;
         Ok(Plan { signature: submission.signature, audit_seed: rand::random(), submitter, ..plan })
+    }
+
+    /// A plan for part of an earlier run, with its job and builds. The selection names no device.
+    pub async fn reselect(&self, earlier: &Plan, selection: RunSelection) -> Result<Plan> {
+        let invalid = |why: &dyn ToString| Refused::Invalid(why.to_string());
+        if earlier.is_experiment() {
+            return Err(invalid(
+                &"this run is an experiment; repeat the case in the run that it is about",
+            )
+            .into());
+        }
+        let source: JobSource = self.blobs.get_packed(earlier.job).await?;
+        let job = Job::parse(&source).map_err(|why| invalid(&why))?;
+        let mut plan =
+            select(earlier.clone(), &job, selection, &[]).map_err(|why| invalid(&why))?;
+        // It must not supersede the change's own runs, or be gated as a nightly is.
+        plan.tags.change = None;
+        if plan.submitter == Submitter::Schedule {
+            plan.submitter = Submitter::Trusted;
+        }
+        self.add_known_listings(&mut plan).await?;
+        Ok(plan)
     }
 
     async fn plan_work(&self, submission: Submission) -> Result<Plan> {

@@ -1,21 +1,23 @@
 //! Ended runs' cases, packed in pages so that one is read without the rest, and the index by name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::suite::Listing;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::value::to_raw_value;
+use serde_json::value::{RawValue, to_raw_value};
 use sqlx::{query, query_as, query_scalar};
 
 use super::database::Store;
-use super::encoding::{pack, unpack};
+use super::encoding::{from_json, pack, unpack};
 use super::writes::Writes;
 use crate::error::{Error, Result};
 use crate::policy::model::ShardNumber;
 use crate::policy::results::{CaseResult, Contents};
+use crate::system::off_thread;
+use crate::views::CaseTable;
 
 /// A page is closed at either limit. The second is for its JSON, since one case may have thousands
 /// of findings.
@@ -28,7 +30,7 @@ const PAGE_NAMES: usize = 2048;
 pub struct CasePages {
     packed: BTreeMap<u64, Vec<u8>>,
     /// The page that was read last, since cases are mostly read in order.
-    unpacked: Option<(u64, Page<CaseResult>)>,
+    unpacked: Option<(u64, Page<Box<RawValue>>)>,
 }
 
 /// Simple passes are kept as two columns, which pack far smaller than whole results would.
@@ -41,14 +43,13 @@ struct Page<C> {
     others: BTreeMap<usize, C>,
 }
 
-impl Page<CaseResult> {
-    fn case(&self, position: usize) -> Option<CaseResult> {
+impl Page<Box<RawValue>> {
+    /// Parses only this one of `others`.
+    fn case(&self, position: usize) -> Option<Result<CaseResult>> {
+        let simple = || CaseResult::simple_pass(self.shards[position], self.seconds[position]);
         match self.others.get(&position) {
-            Some(other) => Some(other.clone()),
-            None => Some(CaseResult::simple_pass(
-                *self.shards.get(position)?,
-                *self.seconds.get(position)?,
-            )),
+            Some(other) => Some(from_json(other.get())),
+            None => (position < self.shards.len().min(self.seconds.len())).then(|| Ok(simple())),
         }
     }
 }
@@ -96,7 +97,7 @@ impl CasePages {
             Some((own, page)) if *own == first => page,
             other => &mut other.insert((first, unpack(packed)?)).1,
         };
-        page.case((number - first) as usize).ok_or_else(|| missing(number))
+        page.case((number - first) as usize).ok_or_else(|| missing(number))?
     }
 
     /// Checks that the pages unpack, and hold just so many cases.
@@ -172,17 +173,27 @@ impl Store {
 
     /// Only the pages that hold these cases.
     pub async fn case_pages_with(&self, run: &RunId, numbers: &[u64]) -> Result<CasePages> {
+        let firsts =
+            query_scalar("SELECT first_case FROM case_pages WHERE run = $1").bind(run.as_str());
+        let firsts = BTreeSet::<i64>::from_iter(firsts.fetch_all(self.pool()).await?);
+        let wanted =
+            numbers.iter().filter_map(|&number| firsts.range(..=number as i64).next_back());
         let mut pages = CasePages::default();
-        for &number in numbers {
-            let row = query_as(
-                "SELECT first_case, cases FROM case_pages WHERE run = $1 AND first_case <= $2
-                 ORDER BY first_case DESC LIMIT 1",
-            );
+        for &first in BTreeSet::from_iter(wanted) {
             let row =
-                row.bind(run.as_str()).bind(number as i64).fetch_optional(self.pool()).await?;
-            pages.packed.extend(row.map(|(first, cases): (i64, _)| (first as u64, cases)));
+                query_scalar("SELECT cases FROM case_pages WHERE run = $1 AND first_case = $2");
+            let row = row.bind(run.as_str()).bind(first).fetch_optional(self.pool()).await?;
+            pages.packed.extend(row.map(|cases| (first as u64, cases)));
         }
         Ok(pages)
+    }
+
+    /// For a frozen run. One that was frozen under schema 2 has none.
+    pub async fn case_table(&self, run: &RunId) -> Result<Option<CaseTable>> {
+        let row =
+            query_scalar("SELECT case_table FROM runs WHERE id = $1 AND case_table IS NOT NULL");
+        let packed: Option<Vec<u8>> = row.bind(run.as_str()).fetch_optional(self.pool()).await?;
+        off_thread(move || packed.as_deref().map(unpack).transpose()).await?
     }
 
     pub async fn has_name_pages(&self, listing: Digest) -> Result<bool> {

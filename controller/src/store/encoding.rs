@@ -40,7 +40,7 @@ pub fn gate_verdict(column: String) -> Option<Verdict> {
 /// Orders `runs` joined to `scorecards`, newest first. A retry stands just after the run that it continues.
 macro_rules! line_order {
     () => {
-        "line_order DESC, COALESCE(dated, submitted_at) DESC, submitted_at DESC"
+        "line_order DESC, COALESCE(dated, original_at, submitted_at) DESC, submitted_at DESC"
     };
 }
 pub(super) use line_order;

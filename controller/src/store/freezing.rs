@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::policy::model::Time;
 use crate::policy::results::Contents;
 use crate::system::off_thread;
-use crate::views::{Headline, Overview};
+use crate::views::{CaseTable, Headline, Overview};
 
 /// The optional parts are those that a run of the first release may have already.
 pub struct FrozenRun {
@@ -22,6 +22,7 @@ pub struct FrozenRun {
     pub was_set_aside: bool,
     pub contents: Contents,
     pub cases: CasePages,
+    pub case_table: CaseTable,
     /// For the listings that have no index yet.
     pub names: Vec<NamePages>,
     pub scores: Option<ScorePages>,
@@ -38,15 +39,24 @@ pub struct FrozenReport {
 impl Store {
     /// Has no effect if another controller has frozen the run or set it aside meanwhile.
     pub async fn freeze(&self, frozen: FrozenRun, now: Time) -> Result<()> {
-        let FrozenRun { run, was_set_aside, contents, cases, names, scores, report, lessons } =
-            frozen;
+        let FrozenRun {
+            run,
+            was_set_aside,
+            contents,
+            cases,
+            case_table,
+            names,
+            scores,
+            report,
+            lessons,
+        } = frozen;
         let pack_rest = move || {
             let report =
                 report.map(|it| Ok((it.archive, to_json(&it.headline)?, pack(&it.overview)?)));
-            Ok((pack(&contents)?, Option::<Result<_>>::transpose(report)?))
+            Ok((pack(&contents)?, pack(&case_table)?, Option::<Result<_>>::transpose(report)?))
         };
         let packed: Result<_> = off_thread(pack_rest).await?;
-        let (contents, report) = packed?;
+        let (contents, case_table, report) = packed?;
 
         let mut writes = Writes::new(self.pool());
         cases.write(&run, &mut writes).await?;
@@ -62,11 +72,11 @@ impl Store {
 
         let mut transaction = writes.transaction().await?;
         let claim = query(
-            "UPDATE runs SET frozen = 1, scored = 1, contents = $1
+            "UPDATE runs SET frozen = 1, scored = 1, contents = $1, case_table = $4
              WHERE id = $2 AND frozen = 0 AND (damage IS NULL OR $3 = 1)",
         );
         let claim = claim.bind(contents).bind(run.as_str()).bind(i64::from(was_set_aside));
-        if claim.execute(&mut *transaction).await?.rows_affected() == 0 {
+        if claim.bind(case_table).execute(&mut *transaction).await?.rows_affected() == 0 {
             transaction.rollback().await?;
             return self.delete_pages_if_pruned(&run).await;
         }

@@ -54,7 +54,8 @@ impl Store {
             self.announce(&mut transaction, &decided, now).await?;
         }
         let update = "UPDATE scorecards
-            SET gate = $1, reason = $2, baseline = $3, accepted_under = COALESCE($4, accepted_under)
+            SET gate = $1, reason = $2, baseline = $3, awaiting = NULL,
+                accepted_under = COALESCE($4, accepted_under)
             WHERE run = $5";
         query(update)
             .bind(pack(report)?)
@@ -65,6 +66,12 @@ impl Store {
             .execute(&mut *transaction)
             .await?;
         Ok(transaction.commit().await?)
+    }
+
+    /// Until the next decision is kept, the last one no longer stands.
+    pub async fn note_awaiting(&self, run: &RunId, what: &str) -> Result<()> {
+        let update = query("UPDATE scorecards SET awaiting = $1 WHERE run = $2");
+        Ok(update.bind(what).bind(run.as_str()).execute(self.pool()).await.map(drop)?)
     }
 
     pub async fn accepted_under(&self, run: &RunId) -> Result<Option<GateRules>> {

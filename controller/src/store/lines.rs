@@ -99,8 +99,10 @@ pub(super) async fn place_new_run(
 ) -> Result<()> {
     if let Some(from) = retry_of {
         let copies = [
-            "UPDATE runs SET (side, line, line_order, scheduled) =
-                 (SELECT side, line, line_order, scheduled FROM runs WHERE id = $2) WHERE id = $1",
+            "UPDATE runs SET (side, line, line_order, scheduled, retry_of, original_at) = (
+                 SELECT side, line, line_order, scheduled, id, COALESCE(dated, original_at, submitted_at)
+                 FROM runs LEFT JOIN scorecards ON run = id WHERE id = $2
+             ) WHERE id = $1",
             "INSERT INTO run_builds (run, channel, published_at)
              SELECT $1, channel, published_at FROM run_builds WHERE run = $2",
         ];

@@ -41,7 +41,7 @@ pub use self::journal::{JournalRows, StoredJournal};
 pub use self::lessons::Lessons;
 pub use self::location::Location;
 pub use self::outbox::Notification;
-pub use self::overviews::RunEntry;
+pub use self::overviews::{GateState, RunEntry, RunKind};
 pub use self::runs::StoredRun;
 pub use self::schedules::{Booking, StoredSchedule};
 pub use self::scores::ScorePages;

@@ -63,6 +63,19 @@ impl Store {
         self.read_summary(id.as_str(), &summary.ok_or_else(|| unknown(id))?)
     }
 
+    /// For a run from before the table said so.
+    pub async fn note_retry(&self, id: &RunId, of: &RunId) -> Result<()> {
+        let update = query("UPDATE runs SET retry_of = $1 WHERE id = $2").bind(of.as_str());
+        Ok(update.bind(id.as_str()).execute(self.pool()).await.map(drop)?)
+    }
+
+    /// Oldest first.
+    pub async fn retries_of(&self, id: &RunId) -> Result<Vec<RunId>> {
+        let rows = query_scalar("SELECT id FROM runs WHERE retry_of = $1 ORDER BY submitted_at");
+        let rows: Vec<String> = rows.bind(id.as_str()).fetch_all(self.pool()).await?;
+        rows.iter().map(|id| parse(id)).collect()
+    }
+
     pub(super) fn read_summary(&self, id: &str, json: &str) -> Result<RunSummary> {
         self.damage().check(id, Part::Summary, from_json(json))
     }

@@ -19,6 +19,9 @@ pub struct Timeline {
     /// Beyond the limit, those with the most trouble.
     pub lanes: Vec<Lane>,
     pub devices: usize,
+    /// For each shard. The first release kept none.
+    #[serde(default)]
+    pub outcomes: Vec<ShardOutcome>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,7 +89,7 @@ impl Timeline {
         lanes.truncate(MAX_LANES);
         lanes.sort_by(|a, b| (&a.arch, &a.device).cmp(&(&b.arch, &b.device)));
         lanes.iter_mut().for_each(|lane| thin(&mut lane.bars, seconds * NARROWEST));
-        Timeline { lanes, devices }
+        Timeline { lanes, devices, outcomes: outline.shards.iter().map(outcome_of).collect() }
     }
 }
 

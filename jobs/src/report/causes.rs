@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+pub use super::values::{Heading, without_values};
 use crate::fault::Fault;
 use crate::report::{Answer, AttemptReport, CaseReport, Status};
 use crate::result::Finding;
+use crate::text::printable;
 
 /// Cases with the same status and answer, for the same reason.
 pub struct Group<'a> {
@@ -21,17 +23,19 @@ pub fn groups(cases: &[CaseReport]) -> Vec<Group<'_>> {
     for case in cases {
         let Some((status, cause)) = cause_of(case) else { continue };
         let key = (status, answer_of(case), without_values(&cause));
-        groups.entry(key).or_insert(Group { status, cause, cases: Vec::new() }).cases.push(case);
+        let (heading, cases) =
+            groups.entry(key).or_insert_with(|| (Heading::new(&cause), Vec::new()));
+        heading.add(&cause);
+        cases.push(case);
     }
-    let mut groups: Vec<_> = groups.into_values().collect();
+    let groups = groups.into_iter().map(|((status, ..), (heading, cases))| Group {
+        status,
+        cause: heading.to_string(),
+        cases,
+    });
+    let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|group| Reverse((group.status, group.cases.len())));
     groups
-}
-
-/// Reasons that differ only in a number or an address have one cause. `gfx1151` is neither.
-pub fn without_values(reason: &str) -> String {
-    let words = reason.split(|c: char| !c.is_alphanumeric());
-    words.filter(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect()
 }
 
 pub fn answer_of(case: &CaseReport) -> Option<Answer> {
@@ -47,13 +51,13 @@ pub fn cause_of(case: &CaseReport) -> Option<(Status, String)> {
 fn cause(case: &CaseReport, status: Status) -> String {
     let attempt = telling_attempt(case).filter(|_| status != Status::NotRun);
     let own = attempt.and_then(|it| cause_of_failure(it.fault, it.reason.as_deref()));
-    own.or_else(|| case.reason.clone()).unwrap_or_default()
+    own.or_else(|| case.reason.as_deref().map(printable)).unwrap_or_default()
 }
 
 /// The fault's label where that says more than the failure's own words.
 pub fn cause_of_failure(fault: Option<Fault>, reason: Option<&str>) -> Option<String> {
     match fault {
-        Some(Fault::Crash | Fault::Benign) | None => reason.map(String::from),
+        Some(Fault::Crash | Fault::Benign) | None => reason.map(printable),
         Some(fault) => Some(fault.to_string()),
     }
 }
@@ -82,15 +86,4 @@ pub fn describe_finding(finding: &Finding) -> String {
     text.extend(finding.key.iter().chain(&finding.solver).map(|word| format!(" {word}")));
     text.extend(finding.message.iter().map(|message| format!(": {message}")));
     text
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_values;
-
-    #[test]
-    fn values_do_not_tell_causes_apart_but_names_do() {
-        assert_eq!(without_values("got -1.5 at 0x7fa0"), without_values("got 20 at 0xbeef"));
-        assert_ne!(without_values("no gfx1151 device"), without_values("no gfx1250 device"));
-    }
 }

@@ -159,6 +159,9 @@ pub struct DeviceSummary {
     pub volunteer: Option<String>,
     pub state: DeviceState,
     pub reason: Option<String>,
+    /// The state does not say so while the device is offline or quarantined.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drained: bool,
     #[serde(default, skip_serializing_if = "Versions::is_empty")]
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
     pub versions: Versions,

@@ -167,7 +167,9 @@ pub struct Trend {
 pub struct TrendPoint {
     #[serde(flatten)]
     pub occasion: Occasion,
-    /// Two points are comparable only if they add up the same cases.
     pub cases: u64,
+    /// Two points are comparable only if they add up the same cases, which this stands for.
+    #[serde(default)]
+    pub case_set: String,
     pub kernel_ms: f64,
 }

@@ -1,12 +1,16 @@
 //! Headless Chromium, driven through the few WebDriver commands that the tests need.
 
+use std::path::Path;
 use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Lab, Process, Visitor, eventually};
+use super::{Farm, Lab, Process, Visitor, eventually};
 
+const TAB: &str = "\u{e004}";
+pub const ENTER: &str = "\u{e007}";
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
                      --disable-background-networking --disable-component-update";
 
@@ -47,18 +51,40 @@ impl Browser {
         serde_json::from_str::<Value>(&answer.body).unwrap()["value"].take()
     }
 
+    /// Signed in to the farm as its admin.
+    pub fn of_admin(farm: &Farm) -> Browser {
+        let browser = Browser::start(farm.lab);
+        browser.open(&format!("{}/sign-in", farm.url));
+        browser.enter("#token", &farm.token);
+        browser.await_text(".top", "Sign out");
+        browser
+    }
+
+    fn devtools(&self, command: &str, parameters: Value) -> Value {
+        self.send("/goog/cdp/execute", json!({"cmd": command, "params": parameters}))
+    }
+
     pub fn emulate(&self, width: u32, scheme: &str) {
-        let devtools =
-            |cmd, params| self.send("/goog/cdp/execute", json!({"cmd": cmd, "params": params}));
         let screen =
             json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
-        devtools("Emulation.setDeviceMetricsOverride", screen);
+        self.devtools("Emulation.setDeviceMetricsOverride", screen);
         let features = json!([{"name": "prefers-color-scheme", "value": scheme}]);
-        devtools("Emulation.setEmulatedMedia", json!({"features": features}));
+        self.devtools("Emulation.setEmulatedMedia", json!({"features": features}));
     }
 
     pub fn open(&self, url: &str) {
         self.send("/url", json!({"url": url}));
+    }
+
+    /// Opens a path of the farm that is open.
+    pub fn go(&self, path: &str) {
+        self.open(&format!("{}{path}", self.ask("location.origin").as_str().unwrap()));
+    }
+
+    pub fn count(&self, selector: &str) -> u64 {
+        self.ask(&format!("document.querySelectorAll({}).length", json!(selector)))
+            .as_u64()
+            .unwrap()
     }
 
     /// The value of a JavaScript expression.
@@ -85,7 +111,56 @@ impl Browser {
     /// Types the text and presses Enter.
     #[track_caller]
     pub fn enter(&self, selector: &str, text: &str) {
-        self.act(selector, "value", json!({"text": format!("{text}\u{e007}")}));
+        self.act(selector, "value", json!({"text": format!("{text}{ENTER}")}));
+    }
+
+    /// The second click lands on whatever is there by then.
+    pub fn double_click(&self, selector: &str) {
+        let element = format!("document.querySelector({})", json!(selector));
+        self.ask(&format!("{element}.scrollIntoView({{block: 'nearest'}})"));
+        let middle = self.ask(&format!(
+            "(it => [it.x + it.width / 2, it.y + it.height / 2])({element}.getBoundingClientRect())"
+        ));
+        for count in [1, 2] {
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event = json!({"type": kind, "x": middle[0], "y": middle[1], "button": "left", "clickCount": count});
+                self.devtools("Input.dispatchMouseEvent", event);
+            }
+        }
+    }
+
+    /// Presses each key where the focus is.
+    pub fn press(&self, keys: &str) {
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        let keyboard = json!({"type": "key", "id": "keyboard", "actions": Vec::from_iter(strokes)});
+        self.send("/actions", json!({"actions": [keyboard]}));
+    }
+
+    /// Presses Tab until the focus is on what matches.
+    #[track_caller]
+    pub fn tab_to(&self, selector: &str) {
+        let is_there =
+            || self.ask(&format!("document.activeElement.matches({})", json!(selector))) == true;
+        let reached = (0..200).any(|_| {
+            self.press(TAB);
+            is_there()
+        });
+        assert!(reached, "Tab does not reach {selector}");
+    }
+
+    /// Saves the whole page in the directory that `GFXFARM_SCREENSHOTS` names, if it is set.
+    pub fn photograph(&self, name: &str) {
+        let Some(directory) = std::env::var_os("GFXFARM_SCREENSHOTS") else { return };
+        let size = self.ask("[innerWidth, Math.min(document.documentElement.scrollHeight, 2400)]");
+        let clip = json!({"x": 0, "y": 0, "width": size[0], "height": size[1], "scale": 1});
+        let shot = self.devtools(
+            "Page.captureScreenshot",
+            json!({"captureBeyondViewport": true, "clip": clip}),
+        );
+        let png = BASE64_STANDARD.decode(shot["data"].as_str().unwrap()).unwrap();
+        std::fs::write(Path::new(&directory).join(format!("{name}.png")), png).unwrap();
     }
 
     pub fn accept_dialog(&self) {

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-pub use self::browser::Browser;
+pub use self::browser::{Browser, ENTER};
 pub use self::channel::{NEVER, changes, ends};
 pub use self::debian::Debian;
 pub use self::farm::{Farm, Programs};

@@ -1,30 +1,34 @@
-//! One case's attempts with their evidence, and one shard's log.
+//! One case's attempts with their evidence.
 
 use std::cmp::Reverse;
 
 use askama::Template;
 use axum::Extension;
 use axum::extract::{Path, Query, State};
+use axum::response::{IntoResponse, Redirect, Response};
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::job::JobSource;
 use gfxfarm_jobs::report::causes::{describe_finding, telling_attempt};
 use gfxfarm_jobs::report::repro::Repro;
-use gfxfarm_jobs::report::{AttemptReport, CaseReport, RunState};
+use gfxfarm_jobs::report::{AttemptReport, CaseReport, RunState, SUITE_CASE, Status};
 use gfxfarm_jobs::result::Measurement;
-use gfxfarm_jobs::wire::{Evidence, ProcessLog, RunSummary, ShardLog, ShardSummary};
+use gfxfarm_jobs::wire::{Bisection, Evidence, RunSummary, ShardLog, ShardSummary};
 use serde::Deserialize;
 
-use super::page::{Page, render};
+use super::answers::blame_of;
+use super::page::{address, render};
 use super::session::Viewer;
 use super::show::{Badged, Quantity, Text};
 use crate::error::{Error, Result};
 use crate::http::state::Shared;
 use crate::policy::model::Refused;
 use crate::services::Services;
-use crate::views::MAX_FINDINGS;
+use crate::views::{CaseFilter, MAX_FINDINGS, NameSearch};
 
-const ATTEMPTS_WITH_EVIDENCE: usize = 8;
-const MAX_PROCESSES: usize = 200;
+/// Of the attempts that left evidence, so many of the first and of the last show it.
+const FIRST_ATTEMPTS: usize = 2;
+const LAST_ATTEMPTS: usize = 6;
+const MAX_NAMESAKES: usize = 100;
 
 /// A case and all that was kept of it. A part that cannot be read says why, and spares the rest.
 pub struct CaseDetails {
@@ -42,9 +46,12 @@ impl CaseDetails {
         shards: &[ShardSummary],
     ) -> CaseDetails {
         let mut evidence = Vec::new();
-        for attempt in &case.attempts {
-            let has_room = evidence.iter().flatten().count() < ATTEMPTS_WITH_EVIDENCE;
-            evidence.push(evidence_of(services, attempt, has_room).await.transpose());
+        let kept =
+            |attempts: &[AttemptReport]| attempts.iter().filter_map(|it| it.evidence).count();
+        for (position, attempt) in case.attempts.iter().enumerate() {
+            let (earlier, later) = case.attempts.split_at(position);
+            let is_shown = kept(earlier) < FIRST_ATTEMPTS || kept(later) <= LAST_ATTEMPTS;
+            evidence.push(evidence_of(services, attempt, is_shown).await.transpose());
         }
         let script = script(services, run, &case, shards).await.transpose();
         CaseDetails { case, evidence, script }
@@ -118,6 +125,34 @@ struct CasePage {
     run: RunSummary,
     details: CaseDetails,
     namesakes: Vec<CaseReport>,
+    /// Of this case.
+    bisections: Vec<Bisection>,
+    has_published_build: bool,
+}
+
+impl CasePage {
+    fn is_changing(&self) -> bool {
+        let mut states = self.bisections.iter().map(|it| it.state).chain([self.run.state]);
+        states.any(|state| state == RunState::Running)
+    }
+
+    fn may_be_repeated(&self) -> bool {
+        self.viewer.runs_jobs()
+            && self.run.state != RunState::Running
+            && !self.run.tags.experiment
+            && self.details.case.name != SUITE_CASE
+    }
+
+    fn may_be_bisected(&self) -> bool {
+        let CaseReport { status, measurements, .. } = &self.details.case;
+        let has_failed = matches!(status, Some(Status::Failed | Status::Flaky));
+        self.has_published_build
+            && (has_failed || measurements.contains_key("kernel_ms"))
+            && self
+                .bisections
+                .iter()
+                .all(|it| it.state != RunState::Running && it.culprit().is_none())
+    }
 }
 
 pub async fn page(
@@ -125,45 +160,34 @@ pub async fn page(
     Extension(viewer): Extension<Viewer>,
     Path(id): Path<RunId>,
     Query(CaseQuery { name, origin }): Query<CaseQuery>,
-) -> Page {
-    let run = services.store.summary(&id).await?;
-    let mut namesakes = services.cases.named(&id, &name).await?;
+) -> Result<Response> {
+    let Services { store, cases, results, .. } = &*services;
+    let (run, mut namesakes) = (store.summary(&id).await?, cases.named(&id, &name).await?);
     namesakes.sort_by_key(|case| Reverse(case.status));
     let wanted =
         namesakes.iter().position(|it| origin.as_ref().is_none_or(|at| *at == it.origin()));
-    let unknown = || Refused::Unknown(format!("run {id} has no case called {}", name.line()));
-    let case = namesakes.remove(wanted.ok_or_else(unknown)?);
-    let details = CaseDetails::of(&services, &id, case, &services.results.shards(&id).await?).await;
-    render(CasePage { viewer, run, details, namesakes })
+    let Some(wanted) = wanted else { return search(&services, &id, &name).await };
+    let mut case = namesakes.remove(wanted);
+    namesakes.truncate(MAX_NAMESAKES);
+    case.blame = blame_of(&case, store.decision(&id).await?.as_ref()).cloned();
+    let mut bisections = store.bisections_of(&id).await?;
+    bisections.retain(|it| it.case == case.name && it.place.to_string() == case.origin());
+    let has_published_build =
+        !run.tags.builds.is_empty() || !store.builds_of_run(&id).await?.is_empty();
+    let details = CaseDetails::of(&services, &id, case, &results.shards(&id).await?).await;
+    render(CasePage { viewer, run, details, namesakes, bisections, has_published_build })
+        .map(IntoResponse::into_response)
 }
 
-#[derive(Template)]
-#[template(path = "shard.html")]
-struct ShardPage {
-    viewer: Viewer,
-    run: RunSummary,
-    shard: ShardSummary,
-    log: Option<ShardLog>,
-}
-
-impl ShardPage {
-    /// A shard that went wrong did so at its end.
-    fn processes(log: &ShardLog) -> &[ProcessLog] {
-        &log.processes[log.processes.len().saturating_sub(MAX_PROCESSES)..]
+/// For a name that is not quite any case's.
+async fn search(services: &Services, run: &RunId, name: &str) -> Result<Response> {
+    let filter = CaseFilter { name: NameSearch::new(name)?, ..CaseFilter::default() };
+    if services.case_search.find(run, filter, 0..0).await?.total == 0 {
+        return Err(Refused::Unknown(format!(
+            "run {run} has no case called {}, or like it",
+            name.line()
+        ))
+        .into());
     }
-}
-
-pub async fn shard(
-    State(services): Shared,
-    Extension(viewer): Extension<Viewer>,
-    Path((id, number)): Path<(RunId, usize)>,
-) -> Page {
-    let run = services.store.summary(&id).await?;
-    let shard = services.results.shards(&id).await?.into_iter().nth(number);
-    let shard = shard.ok_or_else(|| Refused::Unknown(format!("run {id} has no shard {number}")))?;
-    let log = match shard.log {
-        Some(log) => Some(services.blobs.get_packed(log).await?),
-        None => None,
-    };
-    render(ShardPage { viewer, run, shard, log })
+    Ok(Redirect::to(&address(&format!("/runs/{run}/cases"), &[("q", name.trim())])).into_response())
 }

@@ -12,29 +12,29 @@ const DATES: usize = 5;
 
 #[derive(Template)]
 #[template(path = "chart.html")]
-pub struct Chart {
+pub struct Chart<'a> {
     what: &'static str,
     unit: &'static str,
-    points: Vec<Point>,
+    points: Vec<Point<'a>>,
     ceiling: f64,
 }
 
-impl HtmlSafe for Chart {}
+impl HtmlSafe for Chart<'_> {}
 
-pub struct Point {
+pub struct Point<'a> {
     /// Milliseconds since 1970.
     pub at: u64,
     pub value: Option<f64>,
     /// A line joins only neighbours of one series, since others are not comparable.
-    pub series: u64,
+    pub series: &'a str,
     pub status: Option<Badge>,
     pub note: String,
     pub address: String,
 }
 
-impl Chart {
+impl<'a> Chart<'a> {
     /// `points` are oldest first. The scale starts at zero, so that noise does not look like news.
-    pub fn new(what: &'static str, unit: &'static str, mut points: Vec<Point>) -> Chart {
+    pub fn new(what: &'static str, unit: &'static str, mut points: Vec<Point<'a>>) -> Chart<'a> {
         points
             .iter_mut()
             .for_each(|it| it.value = it.value.filter(|it| it.is_finite() && *it >= 0.0));
@@ -69,7 +69,7 @@ impl Chart {
     }
 
     /// Each point with its x, and a few with their date.
-    fn placed(&self) -> Vec<(&Point, String, Option<String>)> {
+    fn placed(&self) -> Vec<(&Point<'a>, String, Option<String>)> {
         let count = self.points.len();
         let placed = self.points.iter().enumerate().map(|(index, point)| {
             let has_date = (count - 1 - index).is_multiple_of(count.div_ceil(DATES));
@@ -100,11 +100,11 @@ mod tests {
             note: String::new(),
             address: String::new(),
         };
-        let values = [(1.0, 0), (2.0, 0), (f64::NAN, 0), (3.0, 0), (3.0, 1), (3.7, 1)];
+        let values = [(1.0, "a"), (2.0, "a"), (f64::NAN, "a"), (3.0, "a"), (3.0, "b"), (3.7, "b")];
         let points = values.map(|(value, series)| point((Some(value), series)));
         let chart = Chart::new("time", "s", points.into());
         assert_eq!(chart.ticks(), [0.0, 2.0, 4.0]);
         assert_eq!(Vec::from_iter(chart.lines().map(|[x, ..]| x)), [chart.x(0), chart.x(4)]);
-        assert_eq!(Chart::new("time", "s", vec![point((None, 0))]).ceiling, 1.0);
+        assert_eq!(Chart::new("time", "s", vec![point((None, "a"))]).ceiling, 1.0);
     }
 }

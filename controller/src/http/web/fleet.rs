@@ -1,7 +1,6 @@
-//! The fleet: its devices, what it lacks, and the volunteers who supply some of it.
+//! The fleet: its devices, what operators can do to them, and which architectures have none.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use askama::Template;
 use axum::Extension;
@@ -9,23 +8,20 @@ use axum::extract::{Path, Query, State};
 use axum::response::Redirect;
 use gfxfarm_jobs::device::Os;
 use gfxfarm_jobs::id::{AgentName, DeviceName};
-use gfxfarm_jobs::target::{KNOWN_ARCHES, Target};
+use gfxfarm_jobs::target::KNOWN_ARCHES;
 use gfxfarm_jobs::wire::{DeviceState, DeviceSummary};
 use serde::Deserialize;
 
-use super::page::{Page, render};
+use super::page::{Page, address, render};
 use super::session::Viewer;
 use super::show::{Badged, Number, Text};
+use super::volunteers::{Wanted, is_working, recent_runs};
 use crate::error::Result;
 use crate::http::access::ADMINS;
 use crate::http::state::Shared;
 use crate::policy::fleet::DeviceAction;
-use crate::store::RunEntry;
 
 const MAX_DEVICES: usize = 300;
-const MAX_VOLUNTEERS: usize = 100;
-/// Credit and demand are counted over this many runs.
-const RECENT_RUNS: u32 = 200;
 
 #[derive(Template)]
 #[template(path = "fleet.html")]
@@ -33,20 +29,17 @@ struct FleetPage {
     viewer: Viewer,
     /// Those that need attention first.
     devices: Vec<DeviceSummary>,
-    runs: Vec<RunEntry>,
-    search: String,
+    wanted: Wanted,
+    query: FleetQuery,
 }
 
-#[derive(Default)]
-struct Credit<'a> {
-    arches: BTreeSet<&'a str>,
-    results: u64,
-}
-
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct FleetQuery {
-    #[serde(default)]
     q: String,
+    /// The device that has just been drained, or resumed.
+    drained: String,
+    resumed: String,
 }
 
 impl FleetPage {
@@ -55,14 +48,35 @@ impl FleetPage {
         DeviceState::ALL.map(count).into_iter().filter(|(_, count)| *count > 0).collect()
     }
 
+    /// A device that was just acted on stays, so that no other takes its place under the pointer.
     fn matches(&self) -> Vec<&DeviceSummary> {
+        let search = self.query.q.to_lowercase();
         let is_match = |device: &&DeviceSummary| {
-            let DeviceSummary { agent, id, arch, os, state, labels, volunteer, .. } = device;
+            let DeviceSummary { agent, id, arch, os, state, labels, volunteer, drained, .. } =
+                device;
             let (labels, owner) = (labels.join(" "), volunteer.as_deref().unwrap_or("lab"));
-            let text = format!("{agent}/{id} {arch}/{os} {state} {labels} {owner}");
-            self.search.split_whitespace().all(|word| text.contains(word))
+            let drained = if *drained { "drained" } else { "" };
+            let text = format!("{agent}/{id} {arch}/{os} {state} {drained} {labels} {owner}")
+                .to_lowercase();
+            search.split_whitespace().all(|word| text.contains(word))
+                || self.notice(device).is_some()
         };
         self.devices.iter().filter(is_match).collect()
+    }
+
+    /// What was just done to the device, for as long as it holds.
+    fn notice(&self, device: &DeviceSummary) -> Option<&'static str> {
+        let acted_on = if device.drained { &self.query.drained } else { &self.query.resumed };
+        (*acted_on == format!("{}/{}", device.agent, device.id)).then_some(match device.state {
+            _ if device.drained => "Drained. It takes no new work until it is resumed.",
+            DeviceState::Offline => "Resumed. It takes work when its agent is back.",
+            DeviceState::Quarantined => "Resumed. It takes work when it has passed its probe.",
+            _ => "Resumed.",
+        })
+    }
+
+    fn action_address(&self, device: &DeviceSummary, action: &str) -> String {
+        address(&format!("/fleet/{}/{}/{action}", device.agent, device.id), &[("q", &self.query.q)])
     }
 
     /// For each architecture and system, how many devices work and how many there are.
@@ -76,69 +90,30 @@ impl FleetPage {
         }
         coverage
     }
-
-    /// The targets of recent runs that no working device belongs to, each with the jobs that ask.
-    fn wanted(&self) -> BTreeMap<&str, BTreeSet<&str>> {
-        let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
-        for RunEntry { summary, headline, .. } in &self.runs {
-            for report in &headline.targets {
-                wanted.entry(report.target.as_str()).or_default().insert(summary.job.as_str());
-            }
-        }
-        let is_served = |target: Target| {
-            self.devices.iter().filter(|device| is_working(device)).any(|device| {
-                target.arch.as_ref().is_none_or(|arch| arch.covers(&device.arch))
-                    && target.compute_units.is_none_or(|units| units == device.compute_units)
-                    && target.os.is_none_or(|os| os == device.os)
-            })
-        };
-        wanted.retain(|target, _| !target.parse().map_or(true, is_served));
-        wanted
-    }
-
-    fn credits(&self) -> Vec<(&str, Credit<'_>)> {
-        let mut credits = BTreeMap::<&str, Credit>::new();
-        for device in &self.devices {
-            if let Some(volunteer) = &device.volunteer {
-                credits.entry(volunteer).or_default().arches.insert(&device.arch);
-            }
-        }
-        for (volunteer, results) in self.runs.iter().flat_map(|run| &run.headline.credits) {
-            credits.entry(volunteer).or_default().results += results;
-        }
-        let mut credits = Vec::from_iter(credits);
-        credits.sort_by_key(|(_, credit)| Reverse(credit.results));
-        credits.truncate(MAX_VOLUNTEERS);
-        credits
-    }
-}
-
-/// An unproven device takes work that brings a build, so it is not missing.
-fn is_working(device: &DeviceSummary) -> bool {
-    use DeviceState::*;
-    matches!(device.state, Idle | Busy | Probing | Unproven)
 }
 
 pub async fn page(
     State(services): Shared,
     Extension(viewer): Extension<Viewer>,
-    Query(FleetQuery { q }): Query<FleetQuery>,
+    Query(query): Query<FleetQuery>,
 ) -> Page {
     let mut devices = services.writer.call(|farm, _| farm.fleet().summaries()).await?;
     devices
         .sort_by_key(|it| (it.state != DeviceState::Quarantined, it.state == DeviceState::Offline));
-    let runs =
-        services.results.refresh(services.store.headlines(None, None, RECENT_RUNS).await?).await?;
-    render(FleetPage { viewer, devices, runs, search: q })
+    let wanted = Wanted::of(&recent_runs(&services).await?, &devices);
+    render(FleetPage { viewer, devices, wanted, query })
 }
 
 pub async fn act(
     State(services): Shared,
     Extension(viewer): Extension<Viewer>,
     Path((agent, id, action)): Path<(AgentName, String, DeviceAction)>,
+    Query(FleetQuery { q, .. }): Query<FleetQuery>,
 ) -> Result<Redirect> {
     viewer.must_be(ADMINS)?;
     let name = DeviceName { agent, id };
-    services.writer.call(move |farm, now| farm.act_on(&name, action, now)).await??;
-    Ok(Redirect::to("/fleet"))
+    let device = name.to_string();
+    let after = services.writer.call(move |farm, now| farm.act_on(&name, action, now)).await??;
+    let done = if after.drained { "drained" } else { "resumed" };
+    Ok(Redirect::to(&format!("{}#done", address("/fleet", &[("q", &q), (done, &device)]))))
 }

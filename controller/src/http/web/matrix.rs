@@ -1,79 +1,99 @@
-//! The front page, with each line's recent runs by target, and the list of all runs.
+//! One line's recent builds by target, and what the gate has made of the newest.
 
 use std::collections::BTreeSet;
 
-use askama::Template;
-use axum::Extension;
-use axum::extract::{Query, State};
 use gfxfarm_jobs::report::{RunState, TargetReport, Verdict};
-use gfxfarm_jobs::wire::{DeviceState, Line, RunSummary};
-use serde::Deserialize;
+use gfxfarm_jobs::text::list;
+use gfxfarm_jobs::wire::{Line, Publication, RunSummary};
 
-use super::page::{Page, render};
-use super::session::Viewer;
-use super::show::{Badged, Metered, Number, Text};
-use crate::http::state::Shared;
-use crate::policy::results::summary;
-use crate::store::RunEntry;
+use super::show::{Number, Text};
+use crate::store::{GateState, RunEntry};
 
-const LINES: u32 = 24;
-const RUNS_OF_A_LINE: u32 = 14;
-const RUNS_IN_LIST: u32 = 50;
+pub const COLUMNS: usize = 14;
+/// A longer heading is turned on its side.
+const LEVEL_HEADING_CHARS: usize = 6;
 
-#[derive(Template)]
-#[template(path = "front.html")]
-struct FrontPage {
-    viewer: Viewer,
-    jobs: Vec<Matrix>,
-    open: Vec<RunSummary>,
-    devices: Vec<DeviceState>,
+pub struct Matrix {
+    pub job: String,
+    pub line: Line,
+    /// Each build's latest run, in the order of the line. Never empty.
+    pub columns: Vec<RunEntry>,
+    /// The channels' newest builds, where no run has been given them.
+    pub untested: Vec<Publication>,
 }
 
-struct Matrix {
-    job: String,
-    line: Line,
-    /// In the order of the line.
-    runs: Vec<RunEntry>,
-}
-
-struct Row<'a> {
-    target: &'a str,
-    cells: Vec<(&'a RunSummary, Option<&'a TargetReport>)>,
-}
-
-impl FrontPage {
-    fn devices_that_are(&self, states: &[DeviceState]) -> usize {
-        self.devices.iter().filter(|state| states.contains(state)).count()
-    }
-
-    fn jobs_that_are(&self, verdict: Verdict) -> usize {
-        self.jobs.iter().filter(|job| job.verdict() == Some(verdict)).count()
-    }
+pub struct Row<'a> {
+    pub target: &'a str,
+    pub cells: Vec<(&'a RunSummary, Option<&'a TargetReport>)>,
 }
 
 impl Matrix {
-    fn latest(&self) -> Option<&RunEntry> {
-        self.runs.iter().rfind(|run| run.summary.state == RunState::Finished)
+    /// Takes the line's runs, newest first. With no channel, a run and its retries are one column.
+    pub fn new(job: String, line: Line, mut runs: Vec<RunEntry>) -> Option<Matrix> {
+        let mut retried = BTreeSet::new();
+        runs.retain(|run| {
+            let is_first_retry = run.retry_of.iter().all(|from| retried.insert(from.clone()));
+            is_first_retry && !retried.contains(&run.summary.run)
+        });
+        runs.dedup_by(|a, b| a.line_order == b.line_order && !line.channels.is_empty());
+        let columns = Vec::from_iter(runs.into_iter().take(COLUMNS).rev());
+        (!columns.is_empty()).then_some(Matrix { job, line, columns, untested: Vec::new() })
     }
 
-    /// The gate knows what the run does not: what has vanished or slowed, and what is excused.
-    fn verdict(&self) -> Option<Verdict> {
-        self.latest().and_then(|run| run.gate.or(run.summary.verdict))
+    pub fn newest(&self) -> &RunEntry {
+        &self.columns[self.columns.len() - 1]
     }
 
-    fn is_gated(&self) -> bool {
-        self.runs.iter().any(|run| run.gate.is_some())
+    /// The latest that the gate has decided on.
+    pub fn last_decided(&self) -> Option<&RunEntry> {
+        self.columns.iter().rfind(|run| run.gate.verdict().is_some())
     }
 
-    /// Keeps the newest runs of all jobs above one another.
-    fn blanks(&self) -> usize {
-        RUNS_OF_A_LINE as usize - self.runs.len()
+    /// Until the gate decides otherwise, a failure stands.
+    pub fn is_failing(&self) -> bool {
+        let RunEntry { summary, gate, .. } = self.newest();
+        self.last_decided().is_some_and(|run| run.gate.verdict() == Some(Verdict::Failed))
+            || (gate.verdict().is_none() && summary.verdict == Some(Verdict::Failed))
     }
 
-    fn rows(&self) -> Vec<Row<'_>> {
-        let targets = self.runs.iter().flat_map(|run| &run.headline.targets);
+    /// The gate's first reason, or why it has not decided.
+    pub fn explanation(&self) -> String {
+        let RunEntry { summary, gate, .. } = self.newest();
+        let outcome = match (summary.state, summary.verdict) {
+            (RunState::Cancelled, _) => "was cancelled",
+            (_, None) => return "The run has not ended.".to_owned(),
+            (_, Some(Verdict::Passed)) => "passed",
+            (_, Some(Verdict::Inconclusive)) => "was inconclusive",
+            (_, Some(Verdict::Failed)) => "failed",
+        };
+        match gate {
+            GateState::Decided(_, reason) => reason.line(),
+            GateState::Awaiting(what) => {
+                format!("The run {outcome}. When the gate was last asked, it needed {what}.")
+            }
+            GateState::NotAsked => {
+                format!("The run {outcome}, and the gate has not been asked about it.")
+            }
+        }
+    }
+
+    pub fn is_gated(&self) -> bool {
+        self.columns.iter().any(|run| !matches!(run.gate, GateState::NotAsked))
+    }
+
+    /// Keeps the newest builds of all lines above one another.
+    pub fn blanks(&self) -> usize {
+        COLUMNS - self.columns.len()
+    }
+
+    pub fn has_long_headings(&self) -> bool {
+        self.columns.iter().any(|run| heading(&run.summary).chars().count() > LEVEL_HEADING_CHARS)
+    }
+
+    pub fn rows(&self) -> Vec<Row<'_>> {
+        let targets = self.columns.iter().flat_map(|run| &run.headline.targets);
         let row = |target| {
-            let cells = self.runs.iter().map(|RunEntry { summary, headline, .. }| {
+            let cells = self.columns.iter().map(|RunEntry { summary, headline, .. }| {
                 // A job can name one target twice, with other labels; the worse one is shown.
                 let reports = headline.targets.iter().filter(|it| it.target == target);
                 (
@@ -88,67 +108,24 @@ impl Matrix {
 }
 
 impl Row<'_> {
-    /// Newest first.
-    fn finished(&self) -> impl Iterator<Item = (&RunSummary, &TargetReport)> {
-        let finished = self.cells.iter().rev().filter(|(run, _)| run.state == RunState::Finished);
-        finished.filter_map(|(run, report)| Some((*run, (*report)?)))
-    }
-
-    fn latest(&self) -> Option<&TargetReport> {
-        self.finished().next().map(|(_, report)| report)
+    /// `None` if the newest run does not have this target.
+    pub fn newest(&self) -> Option<&TargetReport> {
+        self.cells.last()?.1
     }
 
     /// The first run after the last pass, if that pass is in sight.
-    fn broken_since(&self) -> Option<&RunSummary> {
-        let good = self.finished().position(|(_, it)| it.verdict == Some(Verdict::Passed))?;
-        self.finished().nth(good.checked_sub(1)?).map(|(run, _)| run)
+    pub fn broken_since(&self) -> Option<&RunSummary> {
+        let verdicts =
+            self.cells.iter().rev().filter_map(|(run, it)| Some((*run, (*it)?.verdict?)));
+        let good = verdicts.clone().position(|(_, verdict)| verdict == Verdict::Passed)?;
+        verdicts.take(good).last().map(|(run, _)| run)
     }
 }
 
-pub async fn front(State(services): Shared, Extension(viewer): Extension<Viewer>) -> Page {
-    let (mut lines, mut stored) = (Vec::new(), Vec::new());
-    for (job, line) in services.store.lines(None, LINES).await? {
-        let runs = services.store.line_headlines(&job, &line, RUNS_OF_A_LINE).await?;
-        lines.push((job, line, runs.len()));
-        stored.extend(runs.into_iter().rev());
+/// Its builds' versions, or else its day.
+pub fn heading(run: &RunSummary) -> String {
+    match BTreeSet::from_iter(run.tags.builds.iter().map(Publication::name)) {
+        versions if versions.is_empty() => run.submitted_at.day(),
+        versions => list(versions).line(),
     }
-    let mut runs = services.results.refresh(stored).await?.into_iter();
-    let matrix =
-        |(job, line, count)| Matrix { job, line, runs: runs.by_ref().take(count).collect() };
-    let mut jobs = Vec::from_iter(lines.into_iter().filter(|(.., count)| *count > 0).map(matrix));
-    jobs.sort_by(|a, b| (b.verdict(), &a.job).cmp(&(a.verdict(), &b.job)));
-    let look = services.writer.call(|farm, _| {
-        let devices = farm.fleet().summaries().iter().map(|device| device.state).collect();
-        (farm.read_runs(summary), devices)
-    });
-    let (mut open, devices) = look.await?;
-    open.sort_by_key(|run| run.submitted_at);
-    render(FrontPage { viewer, jobs, open, devices })
-}
-
-#[derive(Deserialize)]
-pub struct ListQuery {
-    job: Option<String>,
-    /// Milliseconds since 1970.
-    before: Option<i64>,
-}
-
-#[derive(Template)]
-#[template(path = "runs.html")]
-struct ListPage {
-    viewer: Viewer,
-    job: Option<String>,
-    runs: Vec<RunEntry>,
-    older: Option<u64>,
-}
-
-pub async fn list(
-    State(services): Shared,
-    Extension(viewer): Extension<Viewer>,
-    Query(ListQuery { job, before }): Query<ListQuery>,
-) -> Page {
-    let mut stored = services.store.headlines(job.as_deref(), before, RUNS_IN_LIST + 1).await?;
-    let older = stored.get(RUNS_IN_LIST as usize).map(|run| run.summary.submitted_at + 1);
-    stored.truncate(RUNS_IN_LIST as usize);
-    render(ListPage { viewer, job, runs: services.results.refresh(stored).await?, older })
 }

@@ -1,27 +1,29 @@
-//! A run's page, which is also its report as one file, and what operators can do to a run.
+//! A run's page, which is also its report as one file.
+
+use std::collections::BTreeMap;
 
 use askama::Template;
 use axum::Extension;
 use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_DISPOSITION;
-use axum::response::{IntoResponse, Redirect};
-use gfxfarm_jobs::blob::Digest;
+use axum::response::IntoResponse;
 use gfxfarm_jobs::id::RunId;
-use gfxfarm_jobs::report::causes::without_values;
-use gfxfarm_jobs::report::{CaseReport, Counts, RunState, TargetReport};
+use gfxfarm_jobs::report::causes::cause_of;
+use gfxfarm_jobs::report::{Blame, CaseReport, Counts, RunState, TargetReport};
 use gfxfarm_jobs::text::count;
-use gfxfarm_jobs::wire::{Bisection, GateReport, RunSummary, WorkStatus};
+use gfxfarm_jobs::wire::{Bisection, Change, GateReport, RunSummary, WorkStatus};
 use serde::Deserialize;
 
+use super::answers::{Finding, blame_of, findings};
 use super::case::CaseDetails;
-use super::page::{Page, render};
+use super::page::{Page, address, render};
 use super::session::Viewer;
 use super::show::{Badged, Metered, Number, Quantity, Text};
 use crate::error::Result;
-use crate::http::access::SUBMITTERS;
 use crate::http::state::Shared;
 use crate::http::stream::unpacked_json;
 use crate::services::Services;
+use crate::store::GateState;
 use crate::views::{Bar, Cause, Overview, ShardOutcome};
 
 /// A file has attempts, evidence and a script for this many cases.
@@ -35,7 +37,10 @@ struct RunPage {
     overview: Overview,
     work: Vec<WorkStatus>,
     gate: Option<GateReport>,
+    /// What the gate needed when it was last asked, if it could not decide.
+    gate_awaits: Option<String>,
     bisections: Vec<Bisection>,
+    retries: Vec<RunId>,
     /// The one target whose failures are shown.
     only: Option<String>,
     all_details: Vec<CaseDetails>,
@@ -69,6 +74,11 @@ impl RunPage {
             overview,
             work,
             gate: services.store.decision(id).await?,
+            gate_awaits: match services.store.entry(id).await?.map(|entry| entry.gate) {
+                Some(GateState::Awaiting(what)) => Some(what),
+                _ => None,
+            },
+            retries: services.store.retries_of(id).await?,
             bisections: services.store.bisections_of(id).await?,
             only,
             all_details: Vec::new(),
@@ -77,6 +87,50 @@ impl RunPage {
 
     fn is_open(&self) -> bool {
         self.run.state == RunState::Running
+    }
+
+    fn is_changing(&self) -> bool {
+        self.is_open()
+            || self.gate_awaits.is_some()
+            || self.gate.as_ref().is_some_and(|gate| gate.awaits_control)
+            || self.bisections.iter().any(|bisection| bisection.state == RunState::Running)
+    }
+
+    fn may_be_retried(&self) -> bool {
+        let is_repeat = self.run.tags.selection.as_ref().is_some_and(|it| it.repeat.is_some());
+        self.run.counts.failed + self.run.counts.not_run > 0
+            && self.retries.is_empty()
+            && !is_repeat
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        findings(&self.overview, self.gate.as_ref())
+    }
+
+    /// One for each answer among these cases.
+    fn blames<'a>(&'a self, cases: &[&'a CaseReport]) -> Vec<&'a Blame> {
+        let firsts = cases.chunk_by(|a, b| a.origin() == b.origin()).map(|alike| alike[0]);
+        let blames = firsts.rev().filter_map(|case| blame_of(case, self.gate.as_ref()));
+        BTreeMap::from_iter(blames.map(|it| (it.answer, it))).into_values().collect()
+    }
+
+    /// The table of cases, for the target that is shown.
+    fn table_address(&self, cause: Option<&Cause>) -> String {
+        let cause = cause.map(|cause| format!("{:x}", cause.id())).unwrap_or_default();
+        let query = [("target", self.only.as_deref().unwrap_or_default()), ("cause", &cause)];
+        address(&format!("/runs/{}/cases", self.run.run), &query)
+    }
+
+    fn is_about_speed(change: &Change) -> bool {
+        matches!(
+            change,
+            Change::Slower | Change::Unmeasured | Change::Noise | Change::SolverChanged
+        )
+    }
+
+    /// Where it says more than its cause's heading.
+    fn own_cause(case: &CaseReport, heading: &str) -> Option<String> {
+        cause_of(case).map(|(_, own)| own).filter(|own| own != heading)
     }
 
     fn shows(&self, target: &str) -> bool {
@@ -113,16 +167,17 @@ impl RunPage {
         targets.map(|it| wrong(it.counts)).sum::<u64>().saturating_sub(sorted)
     }
 
-    /// Stays the same from one refresh to the next, as the order of causes does not.
-    fn anchor(cause: &Cause) -> String {
-        let mut text = without_values(&cause.text);
-        text.extend(cause.blame.iter().map(|blame| blame.answer.to_string()));
-        format!("{}-{}", cause.status, &Digest::of(text.as_bytes()).hex()[..8])
-    }
-
-    fn details_of(&self, case: &CaseReport) -> Option<usize> {
-        let is_it = |it: &CaseReport| it.name == case.name && it.origin() == case.origin();
-        self.all_details.iter().position(|details| is_it(&details.case))
+    /// `None` in a file that does not have the case.
+    fn case_address(&self, name: &str, origin: &str) -> Option<String> {
+        if !self.viewer.offline {
+            return Some(address(
+                &format!("/runs/{}/case", self.run.run),
+                &[("name", name), ("origin", origin)],
+            ));
+        }
+        let is_it =
+            |details: &CaseDetails| details.case.name == name && details.case.origin() == origin;
+        self.all_details.iter().position(is_it).map(|position| format!("#case-{position}"))
     }
 
     /// Where a bar begins and how wide it is, in percent.
@@ -161,15 +216,34 @@ pub async fn page(
 pub async fn standalone(services: &Services, id: &RunId) -> Page {
     let mut page = RunPage::of(services, id, Viewer::OFFLINE, None).await?;
     let shards = services.results.shards(id).await?;
-    // Each cause's first case comes before any cause's second.
-    let causes = page.overview.causes.iter();
-    let ranked = causes.flat_map(|cause| cause.examples.iter().enumerate());
-    let mut ranked = Vec::from_iter(ranked.filter(|(_, case)| !case.attempts.is_empty()));
-    ranked.sort_by_key(|(rank, _)| *rank);
-    for (_, case) in ranked.into_iter().take(DETAILED_CASES) {
-        page.all_details.push(CaseDetails::of(services, id, case.clone(), &shards).await);
+    for case in cases_to_detail(&page.overview.causes) {
+        let blame = blame_of(case, page.gate.as_ref()).cloned();
+        let case = CaseReport { blame, ..case.clone() };
+        page.all_details.push(CaseDetails::of(services, id, case, &shards).await);
     }
     render(page)
+}
+
+/// The targets take turns, and within a target its causes do.
+fn cases_to_detail(causes: &[Cause]) -> Vec<&CaseReport> {
+    let tried =
+        causes.iter().map(|cause| cause.examples.iter().filter(|it| !it.attempts.is_empty()));
+    let mut cases = Vec::from_iter(tried.flat_map(turns_by_target));
+    cases.sort_by_key(|(turn, _)| *turn);
+    let mut cases = Vec::from_iter(turns_by_target(cases.into_iter().map(|(_, case)| case)));
+    cases.sort_by_key(|(turn, _)| *turn);
+    cases.into_iter().map(|(_, case)| case).take(DETAILED_CASES).collect()
+}
+
+/// Numbers each target's cases from 1.
+fn turns_by_target<'a>(
+    cases: impl Iterator<Item = &'a CaseReport>,
+) -> impl Iterator<Item = (usize, &'a CaseReport)> {
+    cases.scan(BTreeMap::new(), |turns, case| {
+        let turn = turns.entry(&case.target).or_insert(0);
+        *turn += 1;
+        Some((*turn, case))
+    })
 }
 
 pub async fn html(State(services): Shared, Path(id): Path<RunId>) -> Result<impl IntoResponse> {
@@ -185,23 +259,4 @@ pub async fn json(State(services): Shared, Path(id): Path<RunId>) -> Result<impl
 
 fn attachment(id: &RunId, extension: &str) -> String {
     format!("attachment; filename=\"{id}.{extension}\"")
-}
-
-pub async fn cancel(
-    State(services): Shared,
-    Extension(viewer): Extension<Viewer>,
-    Path(id): Path<RunId>,
-) -> Result<Redirect> {
-    viewer.must_be(SUBMITTERS)?;
-    services.runs.cancel(&id).await?;
-    Ok(Redirect::to(&format!("/runs/{id}")))
-}
-
-pub async fn retry(
-    State(services): Shared,
-    Extension(viewer): Extension<Viewer>,
-    Path(id): Path<RunId>,
-) -> Result<Redirect> {
-    viewer.must_be(SUBMITTERS)?;
-    Ok(Redirect::to(&format!("/runs/{}", services.runs.retry(id).await?.run)))
 }

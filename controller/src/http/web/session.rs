@@ -84,6 +84,10 @@ pub async fn identify(
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
+    // An unknown address of the API is refused in JSON, like the rest of it.
+    if request.uri().path().starts_with("/v1/") {
+        return Ok(next.run(request).await);
+    }
     let cookies = request.headers().get_all(COOKIE).iter().filter_map(|it| it.to_str().ok());
     let secret = Vec::from_iter(cookies.flat_map(|cookies| cookies.split(';')))
         .into_iter()

@@ -4,11 +4,12 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use gfxfarm_jobs::report::{Counts, RunState, Status, Verdict};
+use gfxfarm_jobs::report::{Answer, CaseReport, Counts, RunState, Status, Verdict};
 use gfxfarm_jobs::result::Outcome;
 use gfxfarm_jobs::text::{one_line, printable};
 use gfxfarm_jobs::wire::{DeviceState, RunSummary};
 
+use crate::store::GateState;
 use crate::system::now;
 use crate::views::ShardOutcome;
 
@@ -30,7 +31,7 @@ pub struct Badge {
 
 impl HtmlSafe for Badge {}
 
-fn badge(tone: &'static str, word: impl ToString) -> Badge {
+pub fn badge(tone: &'static str, word: impl ToString) -> Badge {
     Badge { tone, word: word.to_string().replace('_', " ") }
 }
 
@@ -38,9 +39,41 @@ pub trait Badged {
     fn badge(&self) -> Badge;
 }
 
-impl<T: Badged> Badged for Option<T> {
+impl Badged for Option<Verdict> {
     fn badge(&self) -> Badge {
-        self.as_ref().map_or_else(|| badge("busy", "running"), T::badge)
+        self.as_ref().map_or_else(|| badge("busy", "running"), Verdict::badge)
+    }
+}
+
+/// Only its agent knows whether such a case has started.
+impl Badged for Option<Status> {
+    fn badge(&self) -> Badge {
+        self.as_ref().map_or_else(|| badge("off", "no result yet"), Status::badge)
+    }
+}
+
+impl Badged for CaseReport {
+    fn badge(&self) -> Badge {
+        match self.status {
+            None if !self.attempts.is_empty() => badge("busy", "awaits another attempt"),
+            status => status.badge(),
+        }
+    }
+}
+
+impl Badged for GateState {
+    fn badge(&self) -> Badge {
+        self.verdict().map_or_else(|| badge("unsure", "not decided"), |verdict| verdict.badge())
+    }
+}
+
+impl Badged for Answer {
+    fn badge(&self) -> Badge {
+        match self {
+            Answer::Build => badge("bad", self),
+            Answer::Intermittent => badge("flaky", self),
+            Answer::Machine | Answer::NotKnown => badge("unsure", self),
+        }
     }
 }
 
@@ -161,6 +194,8 @@ pub trait Number {
     fn day(&self) -> String;
     fn ago(&self) -> String;
     fn bytes(&self) -> String;
+    /// `60,000 cases`.
+    fn cases(&self) -> String;
 }
 
 impl Number for u64 {
@@ -196,6 +231,10 @@ impl Number for u64 {
 
     fn bytes(&self) -> String {
         bytesize::ByteSize(*self).to_string()
+    }
+
+    fn cases(&self) -> String {
+        format!("{} {}", self.grouped(), if *self == 1 { "case" } else { "cases" })
     }
 }
 

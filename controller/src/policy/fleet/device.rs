@@ -148,6 +148,7 @@ impl Device {
             volunteer,
             state,
             reason: reason.map(str::to_owned),
+            drained: self.drained,
             versions: self.versions.clone(),
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use gfxfarm_jobs::report::causes::without_values;
+use gfxfarm_jobs::report::causes::{Heading, without_values};
 use gfxfarm_jobs::report::{Answer, Status};
 use serde::Serialize;
 
@@ -13,8 +13,6 @@ use crate::policy::results::{DeviceIndex, Failure, Score};
 /// Any others get no control, and stay failed.
 const MAX_CAUSES: usize = 10_000;
 const SAMPLED_CASES: usize = 3;
-/// A word of so many hex digits is a digest or an address, which differs from build to build.
-const DIGEST_DIGITS: usize = 12;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct CauseKey {
@@ -30,6 +28,7 @@ pub struct Cause {
     pub key: CauseKey,
     /// That of its first case.
     pub failure: Failure,
+    pub heading: Heading,
     pub first_case: String,
     pub cases: u64,
     /// For each device, a few of its cases that failed there.
@@ -47,19 +46,12 @@ impl CauseKey {
             || failure.blame.experiment.starts_with(ORDER_DEPENDENT);
         let passed = before.filter(|(_, score)| score.status == Status::Passed && !is_elusive);
         let (baseline_task, answer) = (passed.map(|(task, _)| task), failure.blame.answer);
-        CauseKey { task, baseline_task, answer, pattern: pattern(&failure.cause) }
+        CauseKey { task, baseline_task, answer, pattern: without_values(&failure.cause) }
     }
 
     pub fn matches(&self, failure: &Failure) -> bool {
-        self.pattern == pattern(&failure.cause)
+        self.pattern == without_values(&failure.cause)
     }
-}
-
-fn pattern(cause: &str) -> String {
-    let is_digest =
-        |word: &&str| word.len() >= DIGEST_DIGITS && word.chars().all(|c| c.is_ascii_hexdigit());
-    let words = cause.split(|c: char| !c.is_alphanumeric());
-    words.filter(|word| !is_digest(word)).map(without_values).collect()
 }
 
 impl Causes {
@@ -70,11 +62,13 @@ impl Causes {
         let cause = self.0.entry(key).or_insert_with_key(|key| Cause {
             key: key.clone(),
             failure: failure.clone(),
+            heading: Heading::new(&failure.cause),
             first_case: name.to_owned(),
             cases: 0,
             samples: BTreeMap::new(),
         });
         cause.cases += 1;
+        cause.heading.add(&failure.cause);
         for &device in failed_on {
             let sample = cause.samples.entry(device).or_default();
             if sample.len() < if failure.is_hang { 1 } else { SAMPLED_CASES } {

@@ -96,7 +96,7 @@ pub fn decide(
     notes.extend_from_slice(tally.notes());
     let causes = answers.iter().take(MAX_LISTED_CAUSES).map(|(cause, blame)| FailureCause {
         place: card.tasks[cause.key.task].place.clone(),
-        cause: cause.failure.cause.clone(),
+        cause: cause.heading.to_string(),
         cases: cause.cases,
         example: cause.first_case.clone(),
         blame: blame.clone(),

@@ -32,3 +32,9 @@ impl Subject {
         }
     }
 }
+
+/// A number for a text that is the same in every release, and so may be stored.
+pub fn fingerprint(text: &str) -> u64 {
+    let digest = gfxfarm_jobs::blob::Digest::of(text.as_bytes()).hex();
+    u64::from_str_radix(&digest[..16], 16).unwrap_or_default()
+}

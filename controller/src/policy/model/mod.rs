@@ -15,7 +15,7 @@ mod time;
 pub use self::device::{Caller, Profile};
 pub use self::forecast::{Forecast, SHORTEST_SECONDS, SLOW_PACE};
 pub use self::gate_settings::{GateSettings, NamedTarget};
-pub use self::ids::{ShardNumber, Subject, SuiteCheck, TaskIndex};
+pub use self::ids::{ShardNumber, Subject, SuiteCheck, TaskIndex, fingerprint};
 pub use self::line::LinePlace;
 pub use self::listing::{KnownListing, Listed, ListingKey};
 pub use self::plan::{FixedWork, Plan, Submitter, SuitePart, TargetPlan, TaskPlan};

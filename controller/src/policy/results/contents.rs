@@ -74,6 +74,16 @@ impl Contents {
         self.total
     }
 
+    /// Each task's suite and target.
+    pub fn places(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.tasks.iter().map(|task| (task.suite.as_str(), task.target.as_str()))
+    }
+
+    /// Each shard's device.
+    pub fn devices(&self) -> &[DeviceName] {
+        &self.devices
+    }
+
     pub fn listings(&self) -> impl Iterator<Item = Digest> {
         self.tasks.iter().filter_map(|task| task.listing)
     }

@@ -67,6 +67,9 @@ pub struct Total {
     pub pool: Pool,
     pub model: Option<String>,
     pub cases: u64,
+    /// The sum of the cases' fingerprints. The first release kept none.
+    #[serde(default)]
+    pub case_set: Option<u64>,
     pub kernel_ms: f64,
 }
 

@@ -15,12 +15,12 @@ use super::failure_kind::FailureKind;
 use super::judged::{Judged, RunOutline};
 use super::scorecard::{DeviceIndex, Failure, Note, Score, Scorecard, TaskScore, Timing, Total};
 use crate::policy::journal::Execution;
-use crate::policy::model::TaskIndex;
+use crate::policy::model::{TaskIndex, fingerprint};
 
 const REASON_CHARS: usize = 300;
 
-/// For each kind of device and model: how many cases were timed, and their time in the model.
-type Totals = BTreeMap<(Pool, Option<String>), (u64, f64)>;
+/// For each kind of device and model: how many cases were timed, which, and their time in the model.
+type Totals = BTreeMap<(Pool, Option<String>), (u64, u64, f64)>;
 
 /// `take` gets each task's scores in order: those of its listing's `names`, then of its `skipped`.
 pub fn score(
@@ -58,10 +58,12 @@ pub fn score(
         for (position, case) in cases.enumerate() {
             let score = score_case(&case.named(listing.map(|it| &**it)), &shard_devices);
             if let Some(((pool, timing), listing)) = card.timed(&score).zip(listing) {
-                let occurrences = listing.occurrences_of(&listing.names[position]);
-                let (cases, kernel_ms) =
+                let name = &listing.names[position];
+                let occurrences = listing.occurrences_of(name);
+                let (cases, case_set, kernel_ms) =
                     totals.entry((pool.clone(), timing.model.clone())).or_default();
                 *cases += 1;
+                *case_set = case_set.wrapping_add(fingerprint(&format!("{occurrences} {name}")));
                 *kernel_ms += timing.kernel_ms * f64::from(occurrences);
             }
             take(index, score);
@@ -86,7 +88,13 @@ fn number_devices(outline: &RunOutline) -> (Vec<(DeviceName, Pool)>, Vec<DeviceI
 }
 
 fn score_task(outline: &RunOutline, index: TaskIndex, totals: Totals) -> TaskScore {
-    let total = |((pool, model), (cases, kernel_ms))| Total { pool, model, cases, kernel_ms };
+    let total = |((pool, model), (cases, case_set, kernel_ms))| Total {
+        pool,
+        model,
+        cases,
+        case_set: Some(case_set),
+        kernel_ms,
+    };
     let (task, plan) = (&outline.tasks[index], &outline.plan.tasks[index]);
     let own = task.suite_case.as_ref().map(|case| {
         let mut score = score_case(&CaseResult { attempts: Vec::new(), ..case.clone() }, &[]);

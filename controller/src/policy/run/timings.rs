@@ -26,8 +26,7 @@ pub struct Timings {
     start: Mean,
     case: Mean,
     unattempted_seconds: f64,
-    /// The seconds that each device took, and the seconds forecast for the same cases.
-    paces: BTreeMap<DeviceName, (f64, f64)>,
+    paces: BTreeMap<DeviceName, Pace>,
     /// The cases that were stopped early, until another attempt shows that they are not just slow.
     early_stops: RoaringBitmap,
     /// The cases that passed, after so long that they would have been stopped early.
@@ -38,6 +37,33 @@ pub struct Timings {
 struct Mean {
     sum: f64,
     count: u32,
+}
+
+/// One device's passes, apart by whether they took so long that they would have been stopped early.
+#[derive(Default)]
+struct Pace {
+    ordinary: Passes,
+    overdue: Passes,
+}
+
+#[derive(Default)]
+struct Passes {
+    count: u32,
+    seconds: f64,
+    forecast_seconds: f64,
+}
+
+impl Pace {
+    /// A few overdue cases among ordinary ones have become slow themselves. Held against their
+    /// device, they would have it leave all work to one that has not met such a case yet.
+    fn get(&self) -> f64 {
+        let Pace { ordinary, overdue } = self;
+        if overdue.count <= ordinary.count {
+            return ordinary.seconds / ordinary.forecast_seconds;
+        }
+        (ordinary.seconds + overdue.seconds)
+            / (ordinary.forecast_seconds + overdue.forecast_seconds)
+    }
 }
 
 impl Mean {
@@ -103,7 +129,7 @@ impl Timings {
     /// How many times longer than forecast the device takes: as in this run, else as in earlier ones.
     pub fn pace(&self, device: &DeviceName) -> f64 {
         match self.paces.get(device) {
-            Some((took, expected)) => took / expected,
+            Some(pace) => pace.get(),
             None => self.forecast().map_or(1.0, |forecast| forecast.pace(device)),
         }
     }
@@ -120,10 +146,9 @@ impl Timings {
 
     pub(super) fn note_attempt(&mut self, case: CaseIndex, result: &Execution) {
         let Some(usual) = self.forecast().and_then(|forecast| forecast.usual(case)) else { return };
-        let limit = early_stop_after(Duration::try_from_secs_f64(usual).unwrap_or(Duration::MAX));
         if result.stopped_early() {
             self.early_stops.insert(case);
-        } else if result.outcome() == Outcome::Passed && result.seconds() > limit.as_secs_f32() {
+        } else if result.outcome() == Outcome::Passed && is_overdue(result, usual) {
             self.slow.insert(case);
         } else {
             self.early_stops.remove(case);
@@ -142,12 +167,35 @@ impl Timings {
         let Some(forecast) = &self.forecast else { return };
         self.unattempted_seconds -= forecast.seconds(case);
         if let Some(usual) = forecast.usual(case).filter(|_| result.outcome() == Outcome::Passed) {
-            let (took, expected) = match self.paces.get_mut(device) {
-                Some(sums) => sums,
+            let pace = match self.paces.get_mut(device) {
+                Some(pace) => pace,
                 None => self.paces.entry(device.clone()).or_default(),
             };
-            *took += f64::from(result.seconds().max(SHORTEST_SECONDS));
-            *expected += usual;
+            let passes =
+                if is_overdue(result, usual) { &mut pace.overdue } else { &mut pace.ordinary };
+            passes.count += 1;
+            passes.seconds += f64::from(result.seconds().max(SHORTEST_SECONDS));
+            passes.forecast_seconds += usual;
         }
+    }
+}
+
+fn is_overdue(result: &Execution, usual_seconds: f64) -> bool {
+    let usual = Duration::try_from_secs_f64(usual_seconds).unwrap_or(Duration::MAX);
+    result.seconds() > early_stop_after(usual).as_secs_f32()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_few_cases_that_have_become_slow_do_not_make_their_device_slow() {
+        let passes = |count: u32, each: f64| {
+            let cases = f64::from(count);
+            Passes { count, seconds: cases * each, forecast_seconds: cases * 0.5 }
+        };
+        assert_eq!(Pace { ordinary: passes(9, 0.5), overdue: passes(1, 500.0) }.get(), 1.0);
+        assert_eq!(Pace { ordinary: passes(0, 0.5), overdue: passes(1, 500.0) }.get(), 1000.0);
     }
 }

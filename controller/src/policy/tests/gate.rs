@@ -206,6 +206,7 @@ fn timed(template: &Results, names: Vec<String>, mut factor: impl FnMut(&str) ->
     let (scores, mut card) = (vec![scores.collect()], template.card.clone());
     let (pool, listing) = (card.devices[0].1.clone(), card.tasks[0].listing.unwrap());
     card.tasks[0].totals.push(crate::policy::results::Total {
+        case_set: None,
         pool,
         model: None,
         cases: 1,

@@ -65,6 +65,12 @@ GET  /runs/{run}/report.html             admin submit change read
 GET  /runs/{run}/report.json             admin submit change read
 GET  /runs/{run}/case                    admin submit change read
 GET  /runs/{run}/shards/{shard}          admin submit change read
+GET  /runs/{run}/cases                   admin submit change read
+GET  /compare                            admin submit change read
+GET  /volunteers                         admin submit change read
+GET  /volunteer                          admin submit change read
+POST /runs/{run}/case/bisect             admin submit
+POST /runs/{run}/case/repeat             admin submit
 GET  /fleet                              admin submit change read
 GET  /history                            admin submit change read
 POST /runs/{run}/cancel                  admin submit

@@ -13,6 +13,7 @@ use gfxfarm_jobs::wire::{ProposedChange, RunSelection, Submission, SubmittedBuil
 use crate::builds::{self, Scan, Source};
 use crate::exit::{Failure, Result};
 use crate::farm::Farm;
+use crate::output::note;
 
 #[derive(clap::Args)]
 pub struct JobArgs {
@@ -130,6 +131,9 @@ impl LoadedJob {
 
     /// Leaves out the builds of the targets, by position, that will get theirs later.
     pub fn prepare_without(self, comes_later: impl Fn(usize) -> bool) -> Result<PreparedJob> {
+        if let Some(warning) = self.job.ignored_variable() {
+            note(format_args!("warning: {warning}"));
+        }
         let build = |(index, entry)| match comes_later(index) {
             true => Ok((Vec::new(), Scan::Unwanted)),
             false => Ok((self.build_of(entry)?, self.needs(entry)?.scan)),

@@ -10,6 +10,7 @@ mod idle;
 mod load;
 mod nights;
 mod pages;
+mod pytest;
 mod requests;
 mod starts;
 mod suites;
@@ -20,8 +21,9 @@ use std::time::Instant;
 
 type Group = fn(&mut Figures);
 
-const GROUPS: [(&str, Group); 13] = [
+const GROUPS: [(&str, Group); 14] = [
     ("suites", suites::measure),
+    ("pytest", pytest::measure),
     ("starts", starts::measure),
     ("idle", idle::measure),
     ("hangs", hangs::measure),

@@ -1,15 +1,24 @@
 //! `gfxfarm check`: reads a job as a submission would, and lists its cases on this machine.
 
-use std::io::{BufReader, Read, Seek};
+use std::collections::BTreeMap;
+use std::io::{self, BufReader, Read, Seek};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Stdio;
+use std::time::Duration;
 
 use gfxfarm_jobs::device::{CPU_ARCH, DeviceInfo, Os};
-use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, Suite, TargetEntry};
+use gfxfarm_jobs::job::{BUILD_PLACEHOLDER, TargetEntry};
 use gfxfarm_jobs::report::origin;
-use gfxfarm_jobs::suite::{Context, Kind, Lister, Listing, Placement, Query};
+use gfxfarm_jobs::suite::{
+    self, Answer, Asker, Command, Context, ListError, Listing, Placement, SuiteError,
+};
 use gfxfarm_jobs::target::Target;
 use gfxfarm_jobs::text::{count, list};
+use tokio::runtime::Handle;
+use tokio::task::block_in_place;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use crate::builds::Unpacked;
 use crate::exit::{Exit, Failure, Result};
@@ -34,6 +43,9 @@ impl Check {
         let loaded = self.job.load()?;
         loaded.check_build_flags()?;
         let job = &loaded.job;
+        if let Some(error) = job.ignored_variable() {
+            return Err(error.into());
+        }
         if !self.list {
             let suites = list(job.suites.iter().map(|suite| &suite.name));
             let name =
@@ -49,7 +61,7 @@ impl Check {
             .ok_or_else(|| Failure::input(format!("the job does not run on {wanted}")))?;
         let stop = interrupt::token()?;
         for (index, entry) in entries.enumerate() {
-            interrupt::until(&stop, list_entry(&loaded, entry, &wanted, index == 0)).await?;
+            interrupt::until(&stop, list_entry(&loaded, entry, &wanted, index == 0, &stop)).await?;
         }
         Ok(Exit::Success)
     }
@@ -60,6 +72,7 @@ async fn list_entry(
     entry: &TargetEntry,
     wanted: &Target,
     is_first: bool,
+    stop: &CancellationToken,
 ) -> Result<()> {
     let (device, os) = stand_in(&entry.target, wanted);
     let target = Target { arch: device.arch.parse().ok(), os: Some(os), ..entry.target.clone() };
@@ -94,8 +107,14 @@ async fn list_entry(
                     start_seconds: None,
                 };
                 let title = origin(&outline.name, variant, &place);
-                let listing = listing(&*part.kind, &suite, &context).await;
-                print(&title, &listing.map_err(|failure| failure.about(&title))?)?;
+                let mut asker =
+                    LocalAsker { context: &context, patience: suite.timeouts.startup, stop };
+                let lister = part.kind.list(&context).map_err(ListError::from);
+                let listing = lister.and_then(|lister| lister.run(&mut asker));
+                if stop.is_cancelled() {
+                    return Err(Failure::interrupted());
+                }
+                print(&title, &listing.map_err(|why| Failure::input(why).about(&title))?)?;
             }
         }
     }
@@ -115,48 +134,51 @@ fn stand_in(own: &Target, wanted: &Target) -> (DeviceInfo, Os) {
     (device, wanted.os.or(own.os).unwrap_or(Os::HOST))
 }
 
-async fn listing(kind: &dyn Kind, suite: &Suite, context: &Context) -> Result<Listing> {
-    let queries = match kind.list(context)? {
-        Lister::Known(listing) => return Ok(listing),
-        Lister::Ask(queries) => queries,
-    };
-    let mut whole = Listing::default();
-    for query in queries {
-        let answer = tokio::time::timeout(suite.timeouts.startup, ask(query, context)).await;
-        let listing = answer.map_err(|_| Failure::input("no listing within `startup`"))??;
-        whole.names.extend(listing.names);
-        whole.skipped.extend(listing.skipped);
-    }
-    Ok(whole)
+/// Runs the programs that list a suite, as an agent would but on no device.
+struct LocalAsker<'a> {
+    context: &'a Context,
+    patience: Duration,
+    stop: &'a CancellationToken,
 }
 
-async fn ask(Query { command, parse }: Query, context: &Context) -> Result<Listing> {
-    let beside_job = context.work.join(&command.program);
-    let program = if beside_job.is_file() { &beside_job } else { &command.program };
-    let (mut out, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    let mut child = tokio::process::Command::new(program);
-    child.args(&command.args).current_dir(context.work.join(command.cwd.unwrap_or_default()));
-    child.env_remove("GFXFARM_TOKEN");
-    if let Some(build) = &context.build {
-        child.envs(gfxfarm_agent::variables_for_build(build));
-    }
-    child.envs(&context.env);
-    for (name, value) in &command.env {
-        match value {
-            Some(value) => child.env(name, value),
-            None => child.env_remove(name),
+impl Asker for LocalAsker<'_> {
+    fn ask(&mut self, command: Command) -> std::result::Result<Answer, ListError> {
+        let answer = self.stop.run_until_cancelled(timeout(self.patience, self.run(&command)));
+        let why = match block_in_place(|| Handle::current().block_on(answer)) {
+            Some(Ok(Ok(answer))) => return Ok(answer),
+            Some(Ok(Err(error))) => error.to_string(),
+            _ => "no listing within `startup`".to_owned(),
         };
+        Err(SuiteError(format!("{}: {why}", command.program.display())).into())
     }
-    child.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(errors.try_clone()?);
-    let status = child.kill_on_drop(true).status().await.map_err(Failure::reading(program))?;
-    if !status.success() {
-        let mut bytes = Vec::new();
-        errors.rewind().and_then(|()| errors.take(4096).read_to_end(&mut bytes))?;
-        let said = one_line(&String::from_utf8_lossy(&bytes), 400);
-        return Err(Failure::reading(program)(format!("listing ended with {status}: {said}")));
+}
+
+impl LocalAsker<'_> {
+    async fn run(&self, command: &Command) -> io::Result<Answer> {
+        let Context { work, build, env, .. } = self.context;
+        let beside_job = work.join(&command.program);
+        let program = if beside_job.is_file() { &beside_job } else { &command.program };
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        let mut inherited =
+            BTreeMap::from_iter(std::env::vars_os().map(|(a, b)| (text(a), text(b))));
+        inherited.remove("GFXFARM_TOKEN");
+        inherited.extend(build.iter().flat_map(|build| gfxfarm_agent::variables_for_build(build)));
+        inherited.extend(env.clone());
+        let (mut out, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut child = tokio::process::Command::new(program);
+        child.args(&command.args).current_dir(work.join(command.cwd.clone().unwrap_or_default()));
+        child.env_clear().envs(command.environment(&inherited));
+        child.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(errors.try_clone()?);
+        let status = child.kill_on_drop(true).status().await?;
+        let code = status.code().map(|code| suite::Exit::Code(code as u32));
+        let exit = code.unwrap_or(suite::Exit::Signal(status.signal().unwrap_or_default()));
+        let mut said = Vec::new();
+        errors.rewind().and_then(|()| errors.take(4096).read_to_end(&mut said))?;
+        let complaint = Some(one_line(&String::from_utf8_lossy(&said), 400));
+        out.rewind()?;
+        let stdout = Box::new(BufReader::new(out));
+        Ok(Answer { exit, stdout, complaint: complaint.filter(|it| !it.is_empty()) })
     }
-    out.rewind()?;
-    Ok(parse(&mut BufReader::new(out))?)
 }
 
 fn print(title: &str, listing: &Listing) -> Result<()> {

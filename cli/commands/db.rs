@@ -9,6 +9,7 @@ use gfxfarm_jobs::report::causes::describe_finding;
 use gfxfarm_jobs::result::{Finding, Severity};
 use gfxfarm_jobs::text::count;
 
+use super::db_merge::Merge;
 use crate::exit::{Exit, Failure, Result};
 use crate::farm::{Connection, Farm};
 use crate::output::{JsonFlag, one_line};
@@ -27,6 +28,8 @@ pub enum Db {
     },
     /// Write a copy without what the findings name
     Prune(Prune),
+    /// Write a database pair for each pool from the rows that a run has tuned
+    Merge(Merge),
 }
 
 #[derive(clap::Args)]
@@ -57,6 +60,7 @@ impl Db {
                 Ok(if report.has_errors() { Exit::Failed } else { Exit::Success })
             }
             Db::Prune(prune) => prune.run().await,
+            Db::Merge(merge) => merge.run().await,
         }
     }
 }

@@ -9,6 +9,7 @@ mod check;
 mod compare;
 mod controller;
 mod db;
+mod db_merge;
 mod devices;
 mod doctor;
 mod fetch;

@@ -13,8 +13,10 @@ pub enum Ability {
     HostCheck,
     /// Obeys [`Lease::repeats`](crate::wire::Lease::repeats).
     Repeats,
-    /// Reads `require: spirv`, `types: [int8]` and every spelling of a YAML boolean.
+    /// Reads the suite kinds, settings and spellings that the first release refuses.
     NewerSettings,
+    /// Judges ctest entries by all of their properties.
+    CtestEntries,
     /// Confines tests, or has been told to run untrusted code anyway.
     UntrustedCode,
     /// One that a later version has.
@@ -25,7 +27,7 @@ pub enum Ability {
 impl Ability {
     /// Those that do not depend on its settings.
     pub fn of_this_version() -> BTreeSet<Ability> {
-        [Ability::HostCheck, Ability::Repeats, Ability::NewerSettings].into()
+        [Ability::HostCheck, Ability::Repeats, Ability::NewerSettings, Ability::CtestEntries].into()
     }
 }
 
@@ -36,6 +38,7 @@ impl fmt::Display for Ability {
             Ability::HostCheck => "check MIOpenDriver's results on the host",
             Ability::Repeats => "repeat cases within a process",
             Ability::NewerSettings => "read this job's settings",
+            Ability::CtestEntries => "judge ctest entries as ctest does",
             Ability::UntrustedCode => "run untrusted code",
             Ability::Unknown => "do this work",
         })

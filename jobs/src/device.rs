@@ -71,3 +71,8 @@ impl fmt::Display for Os {
         })
     }
 }
+
+/// These choose among a machine's GPUs. ROCr applies the first. HIP then applies the first of the
+/// others that is set, to what is left.
+pub const PIN_VARIABLES: [&str; 4] =
+    ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];

@@ -54,6 +54,9 @@ pub struct Details {
     /// Skipped only because this device has too little memory, so a larger one should try.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub too_big: bool,
+    /// Interrupted because gfxfarm or this machine cannot run the case.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unsupported: bool,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub measurements: BTreeMap<String, Measurement>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -63,6 +66,10 @@ pub struct Details {
 impl Details {
     pub fn because(reason: impl Into<String>) -> Self {
         Details { reason: Some(reason.into()), ..Details::default() }
+    }
+
+    pub fn unsupported(reason: impl Into<String>) -> Self {
+        Details { unsupported: true, ..Details::because(reason) }
     }
 }
 

@@ -168,6 +168,16 @@ impl Pool {
         let memory_gib = (2 + u64::from(step % 2)) << (step / 2) >> 1;
         Pool { arch: device.arch.clone(), compute_units: device.compute_units, os, memory_gib }
     }
+
+    /// Reads it as a report shows it.
+    pub fn parse(text: &str) -> Option<Pool> {
+        let (target, memory) = text.strip_suffix(" GiB)")?.split_once(" (")?;
+        let (arch, rest) = target.split_once(':')?;
+        let (compute_units, os) = rest.split_once('/')?;
+        let (compute_units, memory_gib) = (compute_units.parse().ok()?, memory.parse().ok()?);
+        let os = [Os::Linux, Os::Windows].into_iter().find(|it| it.to_string() == os)?;
+        Some(Pool { arch: arch.to_owned(), compute_units, os, memory_gib })
+    }
 }
 
 impl fmt::Display for Pool {

@@ -39,8 +39,8 @@ fn a_change_is_held_to_the_channel_only_in_what_it_selects_and_is_never_a_baseli
     let quick = propose("--commit 9f3c2ab --case 'smoke-*'");
     let report = farm.gate(&format!("{quick} --baseline main --wait"), 0);
     assert_eq!((changes(&report), report.baseline), (vec![(Change::OldFailure, 1)], Some(newest)));
-    let pages =
-        ["/runs".to_owned(), format!("/runs/{quick}")].map(|it| Visitor::of(&farm.url).page(&it));
+    let pages = ["/runs?side=1".to_owned(), format!("/runs/{quick}")]
+        .map(|it| Visitor::of(&farm.url).page(&it));
     let commands =
         ["status", "report last", "report last --junit", "gate last --dry-run --baseline main"];
     for text in commands.map(|it| farm.gfxfarm(it).stdout).into_iter().chain(pages) {

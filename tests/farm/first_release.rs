@@ -142,6 +142,36 @@ fn todays_agent_and_client_work_with_the_first_releases_controller() {
     work_together(Programs { controller: first_release(), ..Programs::default() });
 }
 
+#[test]
+#[ignore = "needs this repository's history, a C++ compiler and googletest"]
+fn cases_that_the_first_release_named_for_their_ctest_entries_keep_their_past() {
+    let (old, lab) = (first_release(), Lab::new());
+    lab.googletest("traps");
+    let entries = "add_test(a ../traps --gtest_filter=Typed/*)\nadd_test(b ../traps --gtest_filter=Plain.Fail*)";
+    lab.write("build/tests/CTestTestfile.cmake", entries);
+    lab.shell("mv traps build").expect(0);
+    let issue = "{case: 'Plain.Fails # b', link: 'https://example.com/1', expires: 2999-01-01}";
+    let suite = "{name: s, kind: gtest, ctest: '${build}/tests'}";
+    lab.write(
+        "job.yaml",
+        format!("name: test\ngate: {{known_issues: [{issue}]}}\nsuites: [{suite}]"),
+    );
+    let night = |program: &Path| {
+        let run = |arguments: &str| Process::start(lab.command_of(program, arguments)).wait();
+        let results =
+            run("run job.yaml --build build --cpu-agents 1 --state state --json -").results();
+        run(&format!("gate {} --state state --json -", results.run)).json::<GateReport>()
+    };
+    let (before, after) = (night(&old), night(Path::new(CURRENT)));
+    let compared =
+        lab.gfxfarm(&format!("compare {} {} --state state --json -", before.run, after.run));
+    assert_eq!(compared.json::<Value>()["statuses"], Value::Array(Vec::new()));
+    assert_eq!(changes(&after), changes(&before));
+    let history: Value =
+        lab.gfxfarm("history Typed/0.Passes --state state --json -").expect(0).json();
+    assert_eq!(history[0]["results"].as_array().unwrap().len(), 2, "{history}");
+}
+
 fn work_together(programs: Programs) {
     let lab = Lab::new();
     let lists_all = programs.client == Path::new(CURRENT);

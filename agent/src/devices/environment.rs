@@ -72,13 +72,7 @@ impl Environment {
 
 /// Lays a command's own variables over a shard's.
 pub fn of_command(shard: &Variables, command: &Command, device: &Device) -> Variables {
-    let mut variables = shard.clone();
-    for (name, value) in &command.env {
-        match value {
-            Some(value) => variables.insert(name.clone(), value.clone()),
-            None => variables.remove(name),
-        };
-    }
+    let mut variables = command.environment(shard);
     pin(&mut variables, device);
     variables
 }

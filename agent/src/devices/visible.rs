@@ -1,9 +1,7 @@
 //! Works out which AMD GPUs the inherited `ROCR_VISIBLE_DEVICES` and similar variables leave
 //! visible.
 
-/// ROCr applies the first. HIP then applies the first of the others that is set, to what is left.
-pub const PIN_VARIABLES: [&str; 4] =
-    ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
+pub use gfxfarm_jobs::device::PIN_VARIABLES;
 
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 

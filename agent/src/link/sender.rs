@@ -152,7 +152,16 @@ impl ReportSender {
         }
         if let Some(close) = &mut report.progress.close {
             close.log = self.upload(close.log).await?;
-            close.outputs = self.upload(close.outputs).await?;
+            if let Some(outputs) = close.outputs {
+                match self.put(outputs).await {
+                    Err(error) if is_final(&error) => {
+                        let mut why = format!("the outputs could not be sent: {error}");
+                        self.privacy.text(&mut why);
+                        (close.outputs, close.end) = (None, End::Lost(why));
+                    }
+                    sent => drop(sent?),
+                }
+            }
             if let End::Listed(listing) = close.end
                 && self.upload(Some(listing)).await?.is_none()
             {
@@ -164,10 +173,13 @@ impl ReportSender {
 
     async fn upload(&self, digest: Option<Digest>) -> Result<Option<Digest>, Error> {
         let Some(digest) = digest else { return Ok(None) };
+        self.unless_final(self.put(digest).await)
+    }
+
+    async fn put(&self, digest: Digest) -> Result<Digest, Error> {
         let path = self.directory.join(digest.hex());
-        let Ok(file) = fs::metadata(&path) else { return Ok(None) };
-        let sent = self.client.upload(&path, Blob { digest, size: file.len() }, |_| {}).await;
-        self.unless_final(sent.map(|()| digest))
+        let size = fs::metadata(&path).map_or(0, |file| file.len());
+        self.client.upload(&path, Blob { digest, size }, |_| {}).await.map(|()| digest)
     }
 
     fn unless_final(&self, sent: Result<Digest, Error>) -> Result<Option<Digest>, Error> {

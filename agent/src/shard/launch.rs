@@ -45,6 +45,13 @@ pub fn run_launch(
         suite_failure: None,
         stop_reason: None,
     };
+    if let Some(why) = runner.reader.obstacle().or_else(|| setup.missing_program(&launch.commands))
+    {
+        let refuse = |&case| [CaseEvent::Began(case), CaseEvent::unsupported(&why)];
+        runner.events.extend(launch.cases.iter().flat_map(refuse));
+        runner.apply_events(None, Instant::now());
+        return runner.finish(None);
+    }
     let mut last = None;
     for mut command in launch.commands {
         runner.reader.prepare(&mut command);
@@ -90,6 +97,7 @@ impl LaunchRunner<'_> {
             }
         };
         self.supervisor.started(Instant::now());
+        self.supervisor.set_time_limit(command.time_limit);
         self.reader.started(&mut self.events);
         self.apply_events(None, Instant::now());
 

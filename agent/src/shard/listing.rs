@@ -4,11 +4,13 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::mpsc;
 use std::time::Instant;
 
 use gfxfarm_jobs::selection::MAX_CASES;
 use gfxfarm_jobs::suite::{
-    CaseEvent, Context, Exit, Kind, Launch, Lister, Listing, Next, Query, Reader,
+    Answer, Asker, CaseEvent, Command, Context, Exit, Kind, Launch, ListError, Listing, Next,
+    Reader, SuiteError,
 };
 
 use super::launch::run_launch;
@@ -26,16 +28,17 @@ pub fn list_cases(
     kind: &dyn Kind,
     context: &Context,
 ) -> Result<Listing, ShardStop> {
-    let listing = match kind.list(context).map_err(ShardStop::suite_failed)? {
-        Lister::Known(listing) => listing,
-        Lister::Ask(queries) => {
-            let mut all = Listing::default();
-            for query in queries {
-                let listing = ask(setup, recorder, query, &context.scratch.join("listing.txt"))?;
-                all.names.extend(listing.names);
-                all.skipped.extend(listing.skipped);
-            }
-            all
+    let lister = kind.list(context).map_err(ShardStop::suite_failed)?;
+    let file = context.scratch.join("listing.txt");
+    let mut asker = ShardAsker { setup, recorder, file: &file, failure: None, stop: None };
+    let listing = match (lister.run(&mut asker), asker.stop) {
+        (Ok(listing), None) => listing,
+        (_, Some(stop)) => return Err(with_evidence(stop, setup, &file)),
+        // Another machine may have what this one lacks.
+        (Err(ListError::Unsupported(why)), _) => return Err(GiveBackReason::Other(why).into()),
+        (Err(ListError::Failed(why)), _) => {
+            let stop = asker.failure.unwrap_or_else(|| ShardStop::suite_failed(why));
+            return Err(with_evidence(stop, setup, &file));
         }
     };
     if listing.names.len() + listing.skipped.len() > MAX_CASES as usize {
@@ -53,39 +56,68 @@ pub fn list_cases(
     Ok(listing)
 }
 
-fn ask(
-    setup: &ShardSetup<'_>,
-    recorder: &mut ShardRecorder,
-    query: Query,
-    file: &Path,
-) -> Result<Listing, ShardStop> {
-    let reader = Box::new(MustSucceed::default());
-    let launch = Launch { cases: Vec::new(), commands: vec![query.command], reader };
-    let began = Instant::now();
-    let ran = run_launch(
-        setup,
-        recorder,
-        launch,
-        &mut LeasedCases::new(Vec::new(), Vec::new(), 1),
-        Some(file),
-    );
-    if ran.is_ok() {
-        recorder.note_listing_time(began.elapsed());
+struct ShardAsker<'a> {
+    setup: &'a ShardSetup<'a>,
+    recorder: &'a mut ShardRecorder,
+    file: &'a Path,
+    /// How the last command failed, for the report if the kind cannot do without it.
+    failure: Option<ShardStop>,
+    /// Why no more may be run, whatever the kind makes of it.
+    stop: Option<ShardStop>,
+}
+
+impl Asker for ShardAsker<'_> {
+    fn ask(&mut self, command: Command) -> Result<Answer, ListError> {
+        if let Some(why) = self.setup.missing_program(std::slice::from_ref(&command)) {
+            return Err(ListError::Unsupported(why));
+        }
+        match self.stop.take().map_or_else(|| self.run(command), Err) {
+            Ok(answer) => Ok(answer?),
+            Err(stop) => {
+                self.stop = Some(stop);
+                Err(ListError::Unsupported("the listing was stopped".into()))
+            }
+        }
     }
-    // The agent must not follow a link that the program has left in the file's place.
-    if file.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return Err(ShardStop::suite_failed("the program replaced the file that held its listing"));
-    }
-    let mut parsed = ran.and_then(|()| {
+}
+
+impl ShardAsker<'_> {
+    /// The inner error is that of a program that could not start.
+    fn run(&mut self, command: Command) -> Result<Result<Answer, SuiteError>, ShardStop> {
+        let (ended, ending) = mpsc::channel();
+        let reader = Box::new(MustSucceed { last_line: None, ended });
+        let launch = Launch { cases: Vec::new(), commands: vec![command], reader };
+        let (began, mut no_cases) = (Instant::now(), LeasedCases::new(Vec::new(), Vec::new(), 1));
+        let ran = run_launch(self.setup, self.recorder, launch, &mut no_cases, Some(self.file));
+        // The agent must not follow a link that the program has left in the file's place.
+        if self.file.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(ShardStop::suite_failed(
+                "the program replaced the file that held its listing",
+            ));
+        }
+        self.failure = match ran {
+            Ok(()) => None,
+            Err(ShardStop::Failure(it)) if !it.needs_device_check() => Some(ShardStop::Failure(it)),
+            Err(stop) => return Err(stop),
+        };
+        let Ok((exit, complaint)) = ending.try_recv() else {
+            return Ok(Err(SuiteError("the program did not start".into())));
+        };
+        self.recorder.note_listing_time(began.elapsed());
         let text =
-            File::open(file).map_err(|error| GiveBackReason::io("read the listing", &error))?;
-        (query.parse)(&mut BufReader::new(text)).map_err(ShardStop::suite_failed)
-    });
-    if let Err(ShardStop::Failure(failure)) = &mut parsed {
-        let output = tail(file).unwrap_or_default() + &failure.take_output();
+            File::open(self.file).map_err(|it| GiveBackReason::io("read the listing", &it))?;
+        Ok(Ok(Answer { exit, complaint, stdout: Box::new(BufReader::new(text)) }))
+    }
+}
+
+fn with_evidence(mut stop: ShardStop, setup: &ShardSetup<'_>, listing: &Path) -> ShardStop {
+    if let ShardStop::Failure(failure) = &mut stop {
+        let is_plain = listing.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
+        let printed = is_plain.then(|| tail(listing).ok()).flatten().unwrap_or_default();
+        let output = printed + &failure.take_output();
         failure.label_on(setup.device, output);
     }
-    parsed
+    stop
 }
 
 fn tail(path: &Path) -> io::Result<String> {
@@ -95,23 +127,23 @@ fn tail(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-#[derive(Default)]
 struct MustSucceed {
-    last_line: String,
+    last_line: Option<String>,
+    ended: mpsc::Sender<(Exit, Option<String>)>,
 }
 
 impl Reader for MustSucceed {
     fn line(&mut self, line: &str, _: &mut Vec<CaseEvent>) {
         if !line.trim().is_empty() {
-            self.last_line = format!(": {}", quote(line));
+            self.last_line = Some(quote(line));
         }
     }
 
     fn exited(&mut self, exit: Exit, events: &mut Vec<CaseEvent>) -> Next {
-        if exit != Exit::SUCCESS {
-            let why = format!("asked for its cases, the program {exit}{}", self.last_line);
-            events.push(CaseEvent::SuiteFailed(why));
-        }
+        let answer =
+            Answer { exit, complaint: self.last_line.clone(), stdout: Box::new(io::empty()) };
+        events.extend(answer.success().err().map(|why| CaseEvent::SuiteFailed(why.0)));
+        let _ = self.ended.send((exit, self.last_line.take()));
         Next::Done
     }
 }

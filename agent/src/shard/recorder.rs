@@ -99,7 +99,8 @@ impl ShardRecorder {
         }
     }
 
-    pub fn keep_log(&mut self, process: ProcessLog) {
+    pub fn keep_log(&mut self, mut process: ProcessLog) {
+        process.command = process.command.resolved(&self.log.env);
         self.log_bytes += process.output.len();
         self.log.processes.push(process);
     }
@@ -169,10 +170,10 @@ impl ShardRecorder {
         privacy.log(&mut self.log);
         let found = Outputs::find(setup.device.work(), &setup.work, &self.output_globs);
         let attached = found.attach(&self.writer, privacy);
-        let unsent =
-            attached.as_ref().err().map(|error| format!("cannot pack the outputs: {error}"));
         // A job that is run for its outputs must not pass without them.
-        if let (End::Ran, Some(why)) = (&end, unsent.or_else(|| found.excess())) {
+        if let Err(error) = &attached {
+            end = End::Lost(format!("the agent cannot pack the outputs: {error}"));
+        } else if let (End::Ran, Some(why)) = (&end, found.excess()) {
             let failure = AttemptResult::suite_failed(why, setup.began);
             end = End::SuiteFailed(failure.into_execution());
         }

@@ -20,6 +20,8 @@ struct RunningCase {
 pub struct Supervisor<'a> {
     leased: &'a mut LeasedCases,
     timeouts: Timeouts,
+    /// The running command's own limit for a case.
+    time_limit: Option<Duration>,
     running: Option<RunningCase>,
     /// When the case in flight began, or else when the last one ended or the program started.
     since: Instant,
@@ -28,7 +30,14 @@ pub struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     pub fn new(leased: &'a mut LeasedCases, timeouts: Timeouts, now: Instant) -> Self {
-        Supervisor { leased, timeouts, running: None, since: now, last_output: now }
+        Supervisor {
+            leased,
+            timeouts,
+            time_limit: None,
+            running: None,
+            since: now,
+            last_output: now,
+        }
     }
 
     pub fn is_running(&self, case: CaseIndex) -> bool {
@@ -50,6 +59,10 @@ impl<'a> Supervisor<'a> {
         if self.running.is_none() {
             self.since = now;
         }
+    }
+
+    pub fn set_time_limit(&mut self, limit: Option<Duration>) {
+        self.time_limit = limit;
     }
 
     pub fn saw_output(&mut self, now: Instant) {
@@ -91,6 +104,7 @@ impl<'a> Supervisor<'a> {
     /// The deadline that has passed, if one has.
     pub fn overdue(&self, now: Instant) -> Option<AttemptResult> {
         let Timeouts { startup, case, silence, .. } = self.timeouts;
+        let case = self.time_limit.map_or(case, |limit| limit.min(case));
         let (age, quiet) = (now - self.since, now - self.last_output);
         let usual = self.running.map(|it| Duration::from_millis(it.usual_ms.unwrap_or(0).into()));
         let (why, stopped_early) = match (usual, silence) {

@@ -59,7 +59,11 @@ impl<'a> CaseFinder<'a> {
         let mut worst = card.tasks[task].own.clone().filter(|_| self.name == SUITE_CASE);
         let Some(listing) = card.tasks[task].listing else { return Ok(worst) };
         if !self.positions.contains_key(&listing) {
-            self.positions.insert(listing, self.store.positions(listing, self.name).await?);
+            let mut found = self.store.positions(listing, self.name).await?;
+            if found.is_empty() {
+                found = self.store.former_positions(listing, self.name).await?;
+            }
+            self.positions.insert(listing, found);
         }
         for &position in &self.positions[&listing] {
             let score = self.store.score(&card.summary.run, task, position).await?;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::suite::Listing;
+use gfxfarm_jobs::suite::name::{NOTE, without_entry};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -203,18 +204,37 @@ impl Store {
 
     /// Where a name is in a listing. Only a run with repeats has one more than once.
     pub async fn positions(&self, listing: Digest, name: &str) -> Result<Vec<usize>> {
+        let found = self.names_between(listing, name, name).await?;
+        Ok(found.into_iter().map(|(_, position)| position).collect())
+    }
+
+    /// The same for the name that the first release gave a case of one of several ctest entries.
+    pub async fn former_positions(&self, listing: Digest, name: &str) -> Result<Vec<usize>> {
+        let (first, last) = (format!("{name}{NOTE}"), format!("{name}{NOTE}{}", char::MAX));
+        let found = self.names_between(listing, &first, &last).await?.into_iter();
+        let own = found.filter(|(former, _)| without_entry(former).is_some_and(|it| it == name));
+        Ok(own.map(|(_, position)| position).min().into_iter().collect())
+    }
+
+    async fn names_between(
+        &self,
+        listing: Digest,
+        first: &str,
+        last: &str,
+    ) -> Result<Vec<(String, usize)>> {
         let rows = query_scalar(
-            "SELECT names FROM name_pages WHERE listing = $1 AND first_name <= $2 AND page >= (
+            "SELECT names FROM name_pages WHERE listing = $1 AND first_name <= $3 AND page >= (
                  SELECT COALESCE(MAX(page), 0) FROM name_pages WHERE listing = $1 AND first_name < $2
              ) ORDER BY page",
         );
-        let rows = rows.bind(listing.to_string()).bind(name.as_bytes().to_vec());
+        let rows = rows.bind(listing.to_string()).bind(first.as_bytes().to_vec());
         let mut found = Vec::new();
-        for page in rows.fetch_all(self.pool()).await? as Vec<Vec<u8>> {
+        for page in
+            rows.bind(last.as_bytes().to_vec()).fetch_all(self.pool()).await? as Vec<Vec<u8>>
+        {
             let (names, positions): NamePage<String> = unpack(&page)?;
-            found.extend(
-                names.iter().zip(positions).filter_map(|(own, at)| (own == name).then_some(at)),
-            );
+            let named = names.into_iter().zip(positions);
+            found.extend(named.filter(|(name, _)| (first..=last).contains(&name.as_str())));
         }
         Ok(found)
     }

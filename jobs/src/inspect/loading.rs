@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::BUILD_PLACEHOLDER;
 use crate::suite::Kind;
-use crate::suite::gtest::ctest;
+use crate::suite::ctest;
 
 /// Agents put these first on the paths that are searched for programs and libraries.
 const SEARCHED: [&str; 2] = ["bin", "lib"];

@@ -15,7 +15,7 @@ use super::target_id::TargetId;
 use super::{DamagedFile, Database, Holder, Inventory, LargestKernel, Plugin, printable};
 use crate::device::Os;
 use crate::miopen::db;
-use crate::suite::gtest::ctest;
+use crate::suite::ctest;
 
 /// This machine could not read the build. A damaged file is no such error, but a finding.
 #[derive(Debug, thiserror::Error)]

@@ -9,6 +9,7 @@ use serde_with::{DeserializeFromStr, DisplayFromStr, SerializeDisplay, serde_as}
 use wildmatch::WildMatch;
 
 use crate::boolean::Boolean;
+use crate::suite::name;
 use crate::target::Target;
 use crate::wire::Place;
 
@@ -189,7 +190,9 @@ setting!(
 
 impl Wildcard {
     pub fn matches(&self, text: &str) -> bool {
-        self.0.matches(text)
+        // A pattern that spells out one of the first release's names still means that case.
+        let is_old_name = || name::without_entry(&self.0.to_string()).is_some_and(|it| it == text);
+        self.0.matches(text) || (self.0.pattern_chars().contains(&'#') && is_old_name())
     }
 }
 

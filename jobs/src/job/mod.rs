@@ -27,6 +27,7 @@ pub use self::vars::Vars;
 pub use self::yaml::MAX_BYTES;
 use self::yaml::{Document, Place};
 use crate::blob::Tree;
+use crate::device::PIN_VARIABLES;
 use crate::text::suggestion;
 
 /// What `${build}` stands for anywhere but on an agent.
@@ -180,6 +181,20 @@ impl Job {
                     move |variant| self.resolve(outline, entry, variant, BUILD_PLACEHOLDER);
                 outline.variants().map(move |variant| (outline, resolve(variant)))
             })
+        })
+    }
+
+    /// A variable of the job's that agents would overwrite. The first release took such jobs.
+    pub fn ignored_variable(&self) -> Option<JobError> {
+        self.every_suite().find_map(|(outline, suite)| {
+            let is_pin =
+                |name: &String| PIN_VARIABLES.iter().any(|it| it.eq_ignore_ascii_case(name));
+            let name = suite.ok()?.env.into_keys().find(is_pin)?;
+            let message = format!(
+                "{name} has no effect, since each agent pins a test to its own device; \
+                 choose devices with `targets`"
+            );
+            Some(self.document.error(&outline.place.join("env"), message))
         })
     }
 

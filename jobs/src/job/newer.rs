@@ -16,6 +16,9 @@ pub(super) fn has_newer_settings(value: &Value) -> bool {
             let key = key.as_str().unwrap_or_default();
             let items = value.as_sequence().map_or(std::slice::from_ref(value), Vec::as_slice);
             items.iter().filter_map(Value::as_str).any(|word| is_newer(key, word))
+                || key == "tune"
+                || (key == "cases"
+                    && value.as_mapping().is_some_and(|it| it.values().any(Value::is_mapping)))
                 || (!FREE_KEYS.contains(&key) && has_newer_settings(value))
         }),
         _ => false,

@@ -15,7 +15,10 @@ use super::yaml::{Document, Place};
 use super::{JobError, Timeouts, Vars, targets};
 use crate::boolean::Boolean;
 use crate::id::check_name;
-use crate::suite::{Kind, Part, Requirement, SettingError, command, conv, dbsync, gtest, spirv};
+use crate::suite::{
+    Kind, Part, Requirement, SettingError, catch2, command, conv, ctest, dbsync, gtest, pytest,
+    spirv,
+};
 use crate::target::Target;
 
 const OUTLINE_KEYS: [&str; 4] = ["name", "kind", "targets", "needs"];
@@ -57,10 +60,13 @@ impl Suite {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum KindName {
+    Catch2,
     Command,
     Conv,
+    Ctest,
     Dbsync,
     Gtest,
+    Pytest,
 }
 
 #[derive(Deserialize)]
@@ -174,7 +180,8 @@ impl Outline {
             variants.retain(|name, _| name.as_str() == variant);
         }
         scope.expand(&mut settings, &self.place, document)?;
-        let has_newer_settings = has_newer_settings(&settings);
+        let has_newer_settings = has_newer_settings(&settings)
+            || matches!(self.kind, KindName::Catch2 | KindName::Ctest | KindName::Pytest);
         let mut common: CommonSettings =
             document.read(take(&mut settings, &COMMON_KEYS), &self.place, &[])?;
         let refuse = |key, message: &str| Err(document.error(&self.place.join(key), message));
@@ -200,7 +207,12 @@ impl Outline {
             KindName::Command => self.parts(document, settings, command::Settings::into_parts),
             KindName::Conv => self.parts(document, settings, conv::Settings::into_parts),
             KindName::Dbsync => self.parts(document, settings, dbsync::Settings::into_parts),
-            KindName::Gtest => self.parts(document, settings, gtest::Settings::into_parts),
+            KindName::Gtest => self.parts(document, settings, |settings: gtest::Settings| {
+                settings.into_parts(ctest::of_googletest)
+            }),
+            KindName::Catch2 => self.parts(document, settings, catch2::Settings::into_parts),
+            KindName::Ctest => self.parts(document, settings, ctest::Settings::into_parts),
+            KindName::Pytest => self.parts(document, settings, pytest::Settings::into_parts),
         }?;
         Ok(Suite {
             env: common.env,

@@ -42,6 +42,12 @@ impl Entry<'_> {
     pub(crate) fn is_legacy(&self) -> bool {
         self.text.starts_with(ALGORITHM_PREFIX)
     }
+
+    /// A find entry's time. MIOpen writes a negative one for a solver that failed.
+    pub(crate) fn milliseconds(&self) -> Option<f64> {
+        let time = self.text.split_once(':')?.1.split(',').nth(self.is_legacy().into())?;
+        time.parse().ok().filter(|time| *time >= 0.0)
+    }
 }
 
 #[derive(Debug)]

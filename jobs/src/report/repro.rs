@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 
 use super::causes::describe_attempt;
 use super::{AttemptReport, CaseReport, SUITE_CASE};
+use crate::device::PIN_VARIABLES;
 use crate::id::RunId;
 use crate::job::{BUILD_PLACEHOLDER, Job, JobError, JobSource};
 use crate::suite::{Command, Kind};
 use crate::text::{one_line, quoted};
 use crate::wire::{ShardLog, ShardSummary};
 
-/// These choose among one machine's GPUs, so the reader's own values apply.
-const DEVICE_VARIABLES: [&str; 4] =
-    ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
 const SEARCH_PATHS: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 
 /// A directory that only the agent had, and the script's variable for it.
@@ -92,7 +90,7 @@ fn invocation(command: &Command, log: &ShardLog, job_env: &Variables) -> String 
     let own =
         command.env.iter().map(|(name, it)| (&**name, it.as_ref().map(|it| assign(name, it))));
     env.extend(own);
-    env.extend(DEVICE_VARIABLES.map(|name| (name, Some(from_reader(name)))));
+    env.extend(PIN_VARIABLES.map(|name| (name, Some(from_reader(name)))));
     let env = env.into_values().flatten();
     let program = match command.is_internal() {
         true => "\"$(command -v gfxfarm)\"".to_owned(),

@@ -1,13 +1,17 @@
 //! `command` suites: named argument lists, each of which passes by exiting 0.
 
+use std::num::NonZeroU8;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::{Deserialize, Deserializer};
+use serde_untagged::UntaggedEnumVisitor;
+use serde_with::{DisplayFromStr, serde_as};
 
 use super::{
     CaseEvent, Command, Context, Exit, Kind, Launch, Lister, Listing, NamedPath, Next, Part,
-    Placement, Reader, SettingError, SuiteError,
+    Reader, SettingError, SuiteError,
 };
 use crate::report::SUITE_CASE;
 use crate::result::{CaseIndex, Details, Outcome};
@@ -17,8 +21,28 @@ const REASON_CHARS: usize = 200;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    cases: IndexMap<String, Vec<String>>,
+    cases: IndexMap<String, Case>,
     cwd: Option<PathBuf>,
+}
+
+/// An argument list, or a mapping that has it as `run`.
+#[serde_as]
+#[derive(Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+struct Case {
+    run: Vec<String>,
+    #[serde_as(as = "Option<DisplayFromStr>")]
+    skip_code: Option<NonZeroU8>,
+}
+
+impl<'de> Deserialize<'de> for Case {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Case, D::Error> {
+        UntaggedEnumVisitor::new()
+            .expecting("a list of arguments, or a mapping with run and skip_code")
+            .seq(|run| Ok(Case { run: run.deserialize()?, skip_code: None }))
+            .map(|map| Case::deserialize(MapAccessDeserializer::new(map)))
+            .deserialize(deserializer)
+    }
 }
 
 impl Settings {
@@ -27,26 +51,22 @@ impl Settings {
         if self.cases.is_empty() {
             return refuse("there are none".into());
         }
-        for (name, words) in &self.cases {
+        for (name, Case { run, .. }) in &self.cases {
             if name.is_empty() || name == SUITE_CASE || name.contains(char::is_control) {
                 return refuse(format!("{name:?} cannot be the name of a case"));
             }
-            if words.first().is_none_or(String::is_empty) {
+            if run.first().is_none_or(String::is_empty) {
                 return refuse(format!("{name} has no program"));
             }
         }
-        Ok(vec![Part { name: "", placement: Placement::EachTarget, kind: Box::new(self) }])
+        Ok(Part::only(self))
     }
 }
 
 impl Kind for Settings {
     fn paths(&self) -> Vec<NamedPath> {
-        let cwd = self.cwd.iter().map(|cwd| NamedPath {
-            key: "cwd",
-            path: cwd.clone(),
-            must_exist: true,
-        });
-        let words = self.cases.values().flat_map(|words| words.iter().enumerate());
+        let cwd = self.cwd.iter().map(|cwd| NamedPath::required("cwd", cwd));
+        let words = self.cases.values().flat_map(|case| case.run.iter().enumerate());
         let words = words.map(|(position, word)| NamedPath {
             key: "cases",
             path: word.into(),
@@ -71,16 +91,18 @@ impl Kind for Settings {
     ) -> Result<Vec<Launch>, SuiteError> {
         let launch = |&case: &CaseIndex| {
             let name = &listing.names[case as usize];
-            let words = self.cases.get(name).and_then(|words| words.split_first());
-            let (program, args) =
-                words.ok_or_else(|| SuiteError(format!("the job has no case {name}")))?;
+            let found =
+                self.cases.get(name).and_then(|it| Some((it.run.split_first()?, it.skip_code)));
+            let ((program, args), skip_code) =
+                found.ok_or_else(|| SuiteError(format!("the job has no case {name}")))?;
             let command = Command {
                 program: program.into(),
                 args: [args, &context.args].concat(),
                 cwd: self.cwd.clone(),
                 ..Command::default()
             };
-            let reader = Box::new(ExitReader { case, last_line: String::new() });
+            let skip = skip_code.map(|code| Exit::Code(code.get().into()));
+            let reader = Box::new(ExitReader { case, skip, last_line: LastLine::default() });
             Ok(Launch { cases: vec![case], commands: vec![command], reader })
         };
         cases.iter().map(launch).collect()
@@ -89,7 +111,27 @@ impl Kind for Settings {
 
 struct ExitReader {
     case: CaseIndex,
-    last_line: String,
+    skip: Option<Exit>,
+    last_line: LastLine,
+}
+
+/// What a program said last, which is most often why it ended.
+#[derive(Default)]
+pub(super) struct LastLine(String);
+
+impl LastLine {
+    pub fn see(&mut self, line: &str) {
+        if !line.trim().is_empty() {
+            self.0 = line.trim().chars().take(REASON_CHARS).collect();
+        }
+    }
+
+    pub fn after(&self, exit: Exit) -> String {
+        match self.0.as_str() {
+            "" => exit.to_string(),
+            line => format!("{exit}: {line}"),
+        }
+    }
 }
 
 impl Reader for ExitReader {
@@ -98,20 +140,15 @@ impl Reader for ExitReader {
     }
 
     fn line(&mut self, line: &str, _: &mut Vec<CaseEvent>) {
-        if !line.trim().is_empty() {
-            self.last_line = line.trim().chars().take(REASON_CHARS).collect();
-        }
+        self.last_line.see(line);
     }
 
     fn exited(&mut self, exit: Exit, events: &mut Vec<CaseEvent>) -> Next {
         if exit == Exit::SUCCESS {
             events.push(CaseEvent::ended(Outcome::Passed, Details::default()));
         } else if !exit.is_crash() {
-            let reason = match self.last_line.as_str() {
-                "" => exit.to_string(),
-                line => format!("{exit}: {line}"),
-            };
-            events.push(CaseEvent::ended(Outcome::Failed, Details::because(reason)));
+            let outcome = if Some(exit) == self.skip { Outcome::Skipped } else { Outcome::Failed };
+            events.push(CaseEvent::ended(outcome, Details::because(self.last_line.after(exit))));
         }
         Next::Done
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,27 @@ pub struct Launch {
     pub reader: Box<dyn Reader>,
 }
 
+impl Launch {
+    /// Stands for cases that cannot be run.
+    pub(crate) fn refused(cases: Vec<CaseIndex>, why: String) -> Launch {
+        Launch { cases, commands: Vec::new(), reader: Box::new(Refusal(why)) }
+    }
+}
+
+struct Refusal(String);
+
+impl Reader for Refusal {
+    fn obstacle(&self) -> Option<String> {
+        Some(self.0.clone())
+    }
+
+    fn line(&mut self, _: &str, _: &mut Vec<CaseEvent>) {}
+
+    fn exited(&mut self, _: Exit, _: &mut Vec<CaseEvent>) -> Next {
+        Next::Done
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Command {
     /// A relative path is tried in the shard's working directory, then on `PATH`.
@@ -24,9 +46,54 @@ pub struct Command {
     pub env: BTreeMap<String, Option<String>>,
     /// Relative to the shard's working directory, which is the default.
     pub cwd: Option<PathBuf>,
+    /// Made in turn, after `env`.
+    #[serde(skip)]
+    pub env_edits: Vec<EnvEdit>,
+    /// For each of its cases, where that is less than the suite's.
+    #[serde(skip)]
+    pub time_limit: Option<Duration>,
+    /// The program is one that the machine should have, so the build is not at fault if it is missing.
+    #[serde(skip)]
+    pub is_hosts: bool,
+}
+
+/// Adds to a variable whose value only the agent knows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EnvEdit {
+    pub name: String,
+    pub text: String,
+    pub is_prefix: bool,
+    /// Left out if the variable is empty.
+    pub separator: &'static str,
 }
 
 impl Command {
+    /// The same command with its edits made, to these variables where `env` does not name them.
+    pub fn resolved(&self, inherited: &BTreeMap<String, String>) -> Command {
+        let mut command = Command { env_edits: Vec::new(), ..self.clone() };
+        for EnvEdit { name, text, is_prefix, separator } in &self.env_edits {
+            let value = command.env.entry(name.clone()).or_insert(inherited.get(name).cloned());
+            *value = Some(match value.as_deref() {
+                None | Some("") => text.clone(),
+                Some(old) if *is_prefix => format!("{text}{separator}{old}"),
+                Some(old) => format!("{old}{separator}{text}"),
+            });
+        }
+        command
+    }
+
+    /// All of the variables that it runs with.
+    pub fn environment(&self, inherited: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+        let mut variables = inherited.clone();
+        for (name, value) in self.resolved(inherited).env {
+            match value {
+                Some(value) => variables.insert(name, value),
+                None => variables.remove(&name),
+            };
+        }
+        variables
+    }
+
     /// Whether it runs one of gfxfarm's own tasks.
     pub fn is_internal(&self) -> bool {
         self.args.first().is_some_and(|first| first == "internal")
@@ -38,6 +105,11 @@ impl Command {
 /// The supervisor charges a case that is still in flight when the launch ends or is killed, and
 /// gives back those that never began, so a reader reports only what it saw.
 pub trait Reader: Send {
+    /// Why the launch must not start, when its turn has come. Its cases are then not run.
+    fn obstacle(&self) -> Option<String> {
+        None
+    }
+
     /// A command is about to start, and may be given what the earlier ones have shown.
     fn prepare(&mut self, _command: &mut Command) {}
 
@@ -76,6 +148,11 @@ pub enum CaseEvent {
 impl CaseEvent {
     pub fn ended(outcome: Outcome, details: Details) -> Self {
         CaseEvent::Ended { outcome, seconds: None, details }
+    }
+
+    /// Ends the case in flight without a word against it or the build.
+    pub fn unsupported(why: impl Into<String>) -> Self {
+        CaseEvent::ended(Outcome::Interrupted, Details::unsupported(why))
     }
 }
 

@@ -1,22 +1,30 @@
 //! Suite kinds. A kind knows how to list its cases, how to make commands for some of them and how
 //! to read the output. It owns no timer, process or retry.
 
+pub(crate) mod catch2;
 pub(crate) mod command;
 pub mod conv;
+pub(crate) mod ctest;
 pub mod dbsync;
 pub(crate) mod gtest;
+pub(crate) mod pytest;
 
 mod launch;
+mod listing;
+pub mod name;
 pub mod native;
 pub mod spirv;
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::launch::{CaseEvent, Command, Exit, Launch, Next, Reader};
+pub use self::launch::{CaseEvent, Command, EnvEdit, Exit, Launch, Next, Reader};
+pub use self::listing::{
+    Answer, Asker, Exploration, Harness, ListError, Lister, Listing, ListingParser, Query, Source,
+    SuiteError,
+};
 use crate::ability::Ability;
 use crate::device::{DeviceInfo, Os};
 use crate::result::CaseIndex;
@@ -86,7 +94,7 @@ pub trait Kind: Send + Sync {
     ) -> Result<Option<&'a str>, SuiteError> {
         let own = match self.list(context)? {
             Lister::Known(listing) => HashSet::from_iter(listing.names),
-            Lister::Ask(_) => HashSet::<String>::new(),
+            Lister::Ask(_) | Lister::Explore(_) => HashSet::<String>::new(),
         };
         Ok(names.iter().copied().find(|&name| !own.contains(name)))
     }
@@ -112,6 +120,11 @@ pub trait Kind: Send + Sync {
         false
     }
 
+    /// Whether its passes hold data for later use, which a distrusted device must not supply.
+    fn is_tuning(&self) -> bool {
+        false
+    }
+
     /// Whether it runs gfxfarm's own kernels, and so tests none of the build's libraries.
     fn is_builtin(&self) -> bool {
         false
@@ -124,6 +137,13 @@ pub struct Part {
     pub name: &'static str,
     pub placement: Placement,
     pub kind: Box<dyn Kind>,
+}
+
+impl Part {
+    /// For a kind that has only one, which runs on every target.
+    pub(crate) fn only(kind: impl Kind + 'static) -> Vec<Part> {
+        vec![Part { name: "", placement: Placement::EachTarget, kind: Box::new(kind) }]
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -143,6 +163,22 @@ pub struct NamedPath {
     pub path: PathBuf,
     /// False for a word that may as well be a program on `PATH` or a plain argument.
     pub must_exist: bool,
+}
+
+impl NamedPath {
+    pub(crate) fn required(key: &'static str, path: &Path) -> NamedPath {
+        NamedPath { key, path: path.into(), must_exist: true }
+    }
+
+    /// A path, or a word to look for on `PATH`.
+    pub(crate) fn program(key: &'static str, path: &Path) -> NamedPath {
+        NamedPath { key, path: path.into(), must_exist: path.to_string_lossy().contains('/') }
+    }
+
+    /// Arguments, any of which may be a file.
+    pub(crate) fn words(key: &'static str, words: &[String]) -> impl Iterator<Item = NamedPath> {
+        words.iter().map(move |word| NamedPath { key, path: word.into(), must_exist: false })
+    }
 }
 
 /// Where a shard runs.
@@ -173,6 +209,17 @@ pub struct Context {
     pub start_seconds: Option<f32>,
 }
 
+impl Context {
+    /// Whether a program is the machine's own, and came with neither the build nor the job.
+    pub(crate) fn is_hosts(&self, program: &Path) -> bool {
+        if program.has_root() {
+            !self.build.iter().chain([&self.work]).any(|dir| program.starts_with(dir))
+        } else {
+            program.components().count() == 1 && !self.work.join(program).is_file()
+        }
+    }
+}
+
 /// Something that a build must have for a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -183,53 +230,6 @@ pub enum Requirement {
     Spirv,
 }
 
-/// A suite's cases on one target. Every name is unique and stable across runs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Listing {
-    /// The cases to run, in the order that the program runs them.
-    pub names: Vec<String>,
-    /// The cases that cannot run at all, each with its reason.
-    pub skipped: Vec<(String, String)>,
-    /// For the cases that their list repeats, as a model does its layers: how often each occurs.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub occurrences: BTreeMap<String, u32>,
-}
-
-impl From<Vec<String>> for Listing {
-    fn from(names: Vec<String>) -> Listing {
-        Listing { names, ..Listing::default() }
-    }
-}
-
-impl Listing {
-    pub fn occurrences_of(&self, name: &str) -> u32 {
-        self.occurrences.get(name).map_or(1, |&count| count.max(1))
-    }
-
-    pub fn index_of(&self, name: &str) -> Option<CaseIndex> {
-        (0..).zip(&self.names).find(|(_, other)| *other == name).map(|(index, _)| index)
-    }
-
-    /// The cases to run, and then those that cannot.
-    pub fn all_names(&self) -> impl Iterator<Item = &str> {
-        self.names.iter().chain(self.skipped.iter().map(|(name, _)| name)).map(String::as_str)
-    }
-}
-
-pub enum Lister {
-    Known(Listing),
-    /// The listings of these programs, joined in order.
-    Ask(Vec<Query>),
-}
-
-/// A command that must exit 0, and the parser of its standard output.
-pub struct Query {
-    pub command: Command,
-    pub parse: Box<ListingParser>,
-}
-
-pub type ListingParser = dyn FnOnce(&mut dyn BufRead) -> Result<Listing, SuiteError> + Send;
-
 /// A setting that is wrong in a way that its type cannot show.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -237,9 +237,3 @@ pub struct SettingError {
     pub key: &'static str,
     pub message: String,
 }
-
-/// Why a suite cannot be listed or launched, in words for the job's author. It starts with
-/// `FILE:LINE:` where there is one.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SuiteError(pub String);

@@ -44,6 +44,10 @@ impl ProofReader {
 }
 
 impl Reader for ProofReader {
+    fn obstacle(&self) -> Option<String> {
+        self.reader.obstacle()
+    }
+
     fn prepare(&mut self, command: &mut Command) {
         // gfxfarm's own check of a result comes after the process that computed it.
         self.has_proof &= command.is_internal();

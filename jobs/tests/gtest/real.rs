@@ -127,14 +127,14 @@ fn entries_that_cmake_wrote_are_picked_by_category_and_architecture() {
         ("quick", "gfx942", &["0", "1"][..]),
         ("quick", "gfx1100", &["1"]),
         ("quick", "gfx1151", &["0"]),
-        ("full", "gfx942", &["0 # full", "1 # full", "2 # full", "0 # extra", "1 # extra"]),
+        ("full", "gfx942", &["0", "1", "2", "0 # extra", "1 # extra"]),
     ] {
         let mut suite =
             Suite::new(&format!("ctest: {}, category: {category}", build.path().display()));
         suite.context.device.arch = arch.into();
-        let note = &suite.queries().unwrap()[0].command.env["NOTE"];
-        assert_eq!(note.as_deref(), Some("a \"b\" $c"));
         let (listing, count) = (suite.list(), cases.len() as u32);
+        let note = &suite.launches(&listing, [0])[0].commands[0].env["NOTE"];
+        assert_eq!(note.as_deref(), Some("a \"b\" $c"));
         let passed =
             Vec::from_iter(cases.iter().map(|case| format!("Many/Empty.Case/{case} passed")));
         assert_eq!(listing.names.len(), cases.len());

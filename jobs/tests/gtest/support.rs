@@ -1,6 +1,5 @@
 //! A suite in a shard's surroundings, and a minimal supervisor for it.
 
-use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process;
@@ -8,7 +7,8 @@ use std::process;
 use gfxfarm_jobs::device::{DeviceInfo, Os};
 use gfxfarm_jobs::job::{Job, JobSource};
 use gfxfarm_jobs::suite::{
-    CaseEvent, Command, Context, Exit, Kind, Launch, Lister, Listing, Query,
+    Answer, Asker, CaseEvent, Command, Context, Exit, Kind, Launch, ListError, Lister, Listing,
+    Query,
 };
 use tempfile::TempDir;
 
@@ -49,7 +49,7 @@ impl Suite {
     pub fn queries(&self) -> Result<Vec<Query>, String> {
         match self.kind.list(&self.context).map_err(|error| error.to_string())? {
             Lister::Ask(queries) => Ok(queries),
-            Lister::Known(_) => panic!("only the program knows its tests"),
+            _ => panic!("one program is asked once"),
         }
     }
 
@@ -58,15 +58,15 @@ impl Suite {
     }
 
     pub fn list(&self) -> Listing {
-        let mut listing = Listing::default();
-        for Query { command, parse } in self.queries().unwrap() {
-            let (output, exit) = self.execute(&command);
-            assert_eq!(exit, Exit::SUCCESS, "{output}");
-            let part = parse(&mut output.as_bytes()).unwrap();
-            listing.names.extend(part.names);
-            listing.skipped.extend(part.skipped);
-        }
-        listing
+        self.list_with(|command| self.execute(command)).unwrap()
+    }
+
+    /// With `answer` in place of the programs.
+    pub fn list_with(
+        &self,
+        answer: impl FnMut(&Command) -> (String, Exit),
+    ) -> Result<Listing, ListError> {
+        self.kind.list(&self.context)?.run(&mut Answers(answer))
     }
 
     /// Runs these cases, resuming after each that ends the program, and tells what happened.
@@ -90,14 +90,11 @@ impl Suite {
 
     /// The merged output and the end of a command.
     pub fn execute(&self, command: &Command) -> (String, Exit) {
-        let mut env: BTreeMap<_, _> =
-            self.context.env.iter().map(|(name, value)| (name, Some(value))).collect();
-        env.extend(command.env.iter().map(|(name, value)| (name, value.as_ref())));
         let (mut pipe, writer) = io::pipe().unwrap();
         let mut child = process::Command::new(&command.program)
             .args(&command.args)
             .env_clear()
-            .envs(env.into_iter().filter_map(|(name, value)| Some((name, value?))))
+            .envs(command.environment(&self.context.env))
             .current_dir(command.cwd.as_ref().unwrap_or(&self.context.work))
             .stdout(writer.try_clone().unwrap())
             .stderr(writer)
@@ -107,6 +104,19 @@ impl Suite {
         pipe.read_to_string(&mut output).unwrap();
         let code = child.wait().unwrap().code();
         (output, code.map_or(Exit::Signal(6), |code| Exit::Code(code as u32)))
+    }
+}
+
+struct Answers<F>(F);
+
+impl<F: FnMut(&Command) -> (String, Exit)> Asker for Answers<F> {
+    fn ask(&mut self, command: Command) -> Result<Answer, ListError> {
+        let (output, exit) = self.0(&command);
+        Ok(Answer {
+            exit,
+            complaint: Some(output.clone()),
+            stdout: Box::new(io::Cursor::new(output)),
+        })
     }
 }
 

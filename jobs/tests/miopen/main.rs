@@ -4,6 +4,7 @@ mod builtin;
 mod case_lists;
 mod check;
 mod fixtures;
+mod merge;
 mod prune;
 mod real_data;
 mod support;

@@ -55,7 +55,7 @@ impl Bench {
     pub fn list(&self, kind: &dyn Kind) -> Result<Listing, String> {
         match kind.list(&self.context).map_err(|error| error.to_string())? {
             Lister::Known(listing) => Ok(listing),
-            Lister::Ask(_) => panic!("these kinds list without a program"),
+            _ => panic!("these kinds list without a program"),
         }
     }
 }

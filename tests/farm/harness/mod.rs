@@ -26,11 +26,11 @@ pub use self::channel::{NEVER, changes, ends};
 pub use self::debian::Debian;
 pub use self::farm::{Farm, Programs};
 pub use self::gpu::{Gpu, HANG_LINE, RUNTIME_HANG};
-pub use self::network::{cutting_proxy, forward_proxy, serve_file, serve_refusal};
+pub use self::network::{cutting_proxy, forward_proxy, limiting_proxy, serve_file, serve_refusal};
 pub use self::nights::Receiver;
 pub use self::postgres::{PostgresServer, SQLITE};
 pub use self::process::{Ended, Process, is_alive};
-pub use self::results::{Results, outcomes, places};
+pub use self::results::{Results, junit_cases, outcomes, places};
 pub use self::sql::sql;
 pub use self::visitor::Visitor;
 
@@ -168,6 +168,28 @@ impl Lab {
         let library = self.shell("faketime -f +0 printenv LD_PRELOAD").expect(0).stdout;
         let preload = [("LD_PRELOAD", library.trim()), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")];
         preload.iter().chain(settings).map(|&(name, value)| (name, value.to_owned())).collect()
+    }
+
+    /// Compiles `tests/programs/catch.cpp` as `catch`, against this version of Catch2.
+    pub fn catch2(&self, version: u8) {
+        let flags = match version {
+            2 => String::new(),
+            _ => {
+                let at = std::env::var("GFXFARM_TEST_CATCH2")
+                    .expect("GFXFARM_TEST_CATCH2 names Catch2 3");
+                format!("-I{at}/include -L{at}/lib -Wl,-rpath,{at}/lib -lCatch2Main -lCatch2")
+            }
+        };
+        let source = repository("tests/programs/catch.cpp");
+        self.shell(&format!("c++ -std=c++17 '{source}' -o catch {flags}")).expect(0);
+    }
+
+    /// Writes `job.yaml` with this one suite.
+    pub fn job_of(&self, suite: &str) {
+        self.write(
+            "job.yaml",
+            format!("name: test\ntimeouts: {{case: 5s}}\nsuites: [{{name: s, {suite}}}]"),
+        );
     }
 
     /// Compiles one of `tests/programs` against the system's googletest.

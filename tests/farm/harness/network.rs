@@ -111,6 +111,25 @@ pub fn forward_proxy(upstream: &str) -> (String, Receiver<String>) {
     (url, heads)
 }
 
+/// The URL of a proxy that refuses any request whose body is over `limit` bytes.
+pub fn limiting_proxy(upstream: &str, limit: u64) -> String {
+    let upstream = upstream.trim_start_matches("http://").to_owned();
+    serve(move |mut client| {
+        let head = read_head(&client)?;
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
+        let mut body = Vec::new();
+        (&client).take(length.map_or(0, |it| it.parse().unwrap())).read_to_end(&mut body)?;
+        if body.len() as u64 > limit {
+            return client
+                .write_all(b"HTTP/1.1 413 -\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+        }
+        let mut server = TcpStream::connect(&upstream)?;
+        server.write_all(head.replacen("\r\n", "\r\nconnection: close\r\n", 1).as_bytes())?;
+        server.write_all(&body)?;
+        io::copy(&mut server, &mut client).map(drop)
+    })
+}
+
 /// A byte at a time, so as to take nothing of what follows.
 fn read_head(mut connection: &TcpStream) -> io::Result<String> {
     let (mut head, mut byte) = (String::new(), [0]);

@@ -1,10 +1,11 @@
 //! A JSON report, checked for what must hold of every report.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use gfxfarm_jobs::report::{CaseReport, Report, Status, TargetReport, Verdict};
 
-use super::Ended;
+use super::{Ended, assert_has};
 
 pub struct Results {
     report: Report,
@@ -42,6 +43,15 @@ impl Results {
         named[0]
     }
 
+    pub fn statuses(&self) -> BTreeMap<String, Status> {
+        self.cases.iter().map(|case| (case.name.clone(), case.status.unwrap())).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_reason(&self, name: &str, status: Status, part: &str) {
+        assert_has(self.case(name, status).reason.as_ref().unwrap(), part);
+    }
+
     pub fn with_status(&self, status: Status) -> Vec<&CaseReport> {
         self.cases.iter().filter(|case| case.status == Some(status)).collect()
     }
@@ -68,4 +78,22 @@ pub fn outcomes(case: &CaseReport) -> Vec<String> {
 /// The agent of each attempt.
 pub fn places(case: &CaseReport) -> Vec<&str> {
     case.attempts.iter().map(|attempt| attempt.agent.as_str()).collect()
+}
+
+/// The attributes and the status of each case in a JUnit file.
+pub fn junit_cases(text: &str) -> Vec<(BTreeMap<String, String>, Status)> {
+    let document = roxmltree::Document::parse(text).unwrap();
+    let cases = document.descendants().filter(|node| node.has_tag_name("testcase"));
+    let read = |case: roxmltree::Node| {
+        let has = |name| case.children().any(|it| it.has_tag_name(name));
+        let status = match has("failure") || has("error") {
+            true => Status::Failed,
+            false if has("skipped") || case.attribute("status") == Some("disabled") => {
+                Status::Skipped
+            }
+            false => Status::Passed,
+        };
+        (case.attributes().map(|it| (it.name().into(), it.value().into())).collect(), status)
+    };
+    cases.map(read).collect()
 }

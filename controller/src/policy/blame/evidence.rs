@@ -62,6 +62,8 @@ pub enum Weight<'a> {
     Inherited,
     /// Set aside for this reason, which lies with its device.
     Excused(&'a str),
+    /// It left nothing to go by, for this reason, which may well come again.
+    Fruitless(&'a str),
     /// Stopped early, by a case that then took as long and passed.
     Slow,
     /// The victim of a failed case, without which it passed.
@@ -75,7 +77,7 @@ impl<'a> Weight<'a> {
     pub fn excuse(self) -> Option<&'a str> {
         match self {
             Weight::Counts | Weight::Early | Weight::Inherited => None,
-            Weight::Excused(reason) => Some(reason),
+            Weight::Excused(reason) | Weight::Fruitless(reason) => Some(reason),
             Weight::Slow => Some("the case is only slow"),
             Weight::Spoiled => Some("a failed case had spoiled its process"),
             Weight::Overruled => Some("it is a volunteer's, and the lab saw otherwise"),

@@ -22,6 +22,8 @@ pub const ORDER_DEPENDENT: &str = "order-dependent: it passes alone and fails af
 const FAILURES_ON_ONE_HOST: usize = 3;
 /// A failure is order-dependent once it has come in its launch and in two repeats of that.
 const FAILURES_IN_ORDER: usize = 3;
+/// Enough to try other hosts, and to outlive an agent that is killed twice.
+const FRUITLESS_ATTEMPTS: usize = 3;
 
 pub struct Rules<'a> {
     pub retry: Retry,
@@ -56,7 +58,17 @@ pub fn judge(attempts: &[Evidence], rules: &Rules) -> CaseState {
         None => (1, None),
         status => (0, status),
     });
-    worst.unwrap_or_else(|| with_no_failure(attempts, rules))
+    let state = worst.unwrap_or_else(|| with_no_failure(attempts, rules));
+    let mut fruitless = attempts.iter().filter_map(|attempt| match attempt.weight {
+        Weight::Fruitless(reason) => Some(reason),
+        _ => None,
+    });
+    match (state.status(), fruitless.nth(FRUITLESS_ATTEMPTS - 1)) {
+        (None, Some(why)) => {
+            CaseState::settled(Status::NotRun, Reason::Stated(Some(why.into())), None)
+        }
+        _ => state,
+    }
 }
 
 /// What a case means for the failures that followed its own.

@@ -7,7 +7,7 @@ use gfxfarm_jobs::report::{Blame, Status};
 use gfxfarm_jobs::result::CaseIndex;
 use gfxfarm_jobs::target::Pool;
 
-use super::evidence::{Evidence, OutcomeClass};
+use super::evidence::{Evidence, OutcomeClass, Weight};
 
 /// Stands in an experiment's words for the name of [`Ruling::culprit`], which the policy lacks.
 pub const CULPRIT: &str = "{culprit}";
@@ -114,6 +114,7 @@ pub fn rerun(attempts: &[Evidence], pool: Option<&Pool>) -> Rerun {
     });
     let tried = attempts.iter().filter(|attempt| {
         !matches!(attempt.class, OutcomeClass::Unfinished | OutcomeClass::TooBig)
+            && !matches!(attempt.weight, Weight::Fruitless(_))
     });
     let mut failures = attempts.iter().filter(|attempt| attempt.is_unexcused_failure());
     Rerun {

@@ -66,6 +66,11 @@ impl Execution {
         self.outcome == Outcome::Skipped && self.details().is_some_and(|it| it.too_big)
     }
 
+    /// Why gfxfarm or the machine could not run the case, if that is how it ended.
+    pub fn why_unsupported(&self) -> Option<&str> {
+        self.details().filter(|details| details.unsupported)?.reason.as_deref()
+    }
+
     pub fn is_hang(&self) -> bool {
         self.outcome == Outcome::TimedOut
             || (self.outcome.is_failure() && self.fault() == Some(Fault::GpuHang))

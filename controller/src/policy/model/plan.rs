@@ -103,6 +103,12 @@ pub struct TaskPlan {
     /// Whether one process runs many of its cases.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shares_process: bool,
+    /// Whether a pass needs the files that its shard sends at its end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_outputs: bool,
+    /// Whether its passes hold data, which must not come from a quarantined device.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_tuning: bool,
     /// Whether a program makes its listing, which may then differ between hosts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_listed_by_program: bool,

@@ -58,6 +58,7 @@ impl CaseChoice {
             names: round.iter().copied().cycle().take(cases).cloned().collect(),
             skipped: whole.skipped.iter().filter(|(name, _)| takes(name)).cloned().collect(),
             occurrences: whole.occurrences.clone(),
+            ..Listing::default()
         };
         if self.repeats == 0 {
             listing.skipped.extend(round.into_iter().map(|it| (it.clone(), "only listed".into())));

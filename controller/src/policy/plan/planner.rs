@@ -174,6 +174,7 @@ impl Planner<'_> {
                     abilities: abilities(self.job, part).collect(),
                     drill: part.kind.is_drill(),
                     can_repeat: part.kind.can_repeat(),
+                    is_tuning: part.kind.is_tuning(),
                     shares_process: part.kind.shares_process(),
                     is_listed_by_program: part.kind.lister().is_some(),
                     is_listed_by_build: part
@@ -299,6 +300,8 @@ fn task(
         abilities: BTreeSet::new(),
         can_repeat: false,
         shares_process: false,
+        has_outputs: !suite.outputs.is_empty(),
+        is_tuning: false,
         is_listed_by_program: false,
         is_listed_by_build: false,
         known_listings: Vec::new(),

@@ -150,7 +150,14 @@ impl Contents {
             .find(|it| result.status == Some(Status::Failed) && it.case.matches(name));
         let details =
             || result.attempts.iter().filter_map(|it| Some((it, it.execution.details()?)));
-        let measured = details().rfind(|(_, details)| !details.measurements.is_empty());
+        // A case that passed is described by the pass that counted.
+        let is_telling = |it: &AttemptResult| {
+            result.status < Some(Status::NotRun)
+                && !it.uncounted
+                && !it.execution.outcome().is_failure()
+        };
+        let measured = details().filter(|(_, details)| !details.measurements.is_empty());
+        let measured = measured.max_by_key(|(attempt, _)| is_telling(attempt));
         let found = details().rfind(|(it, details)| !it.uncounted && !details.findings.is_empty());
         CaseReport {
             suite: suite.clone(),

@@ -174,6 +174,7 @@ fn attempt_results(run: &Run, task: TaskIndex, subject: Subject) -> Vec<AttemptR
         uncounted: !evidence.counts(),
         caveat: match evidence.weight {
             Weight::Inherited => Some("from the run that this one retries".to_owned()),
+            _ if attempt.execution.why_unsupported().is_some() => None,
             weight => weight.excuse().map(|why| format!("not counted, since {why}")),
         },
     });

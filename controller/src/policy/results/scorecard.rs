@@ -8,6 +8,7 @@ use gfxfarm_jobs::device::Versions;
 use gfxfarm_jobs::id::{DeviceName, RunId};
 use gfxfarm_jobs::job::Vars;
 use gfxfarm_jobs::report::{Blame, Counts, SUITE_CASE, Status, TargetReport};
+use gfxfarm_jobs::suite::name::without_entry;
 use gfxfarm_jobs::target::{Pool, Target};
 use gfxfarm_jobs::wire::{Place, RunSummary};
 use serde::{Deserialize, Serialize};
@@ -220,7 +221,15 @@ pub fn paired<'a>(
         });
         (name, old, Some(score))
     }));
-    let gone = cases(before).filter(|(name, _)| !earlier[name].1);
-    pairs.extend(gone.map(|(name, score)| (name, Some(score), None)));
+    let mut gone = Vec::from_iter(cases(before).filter(|(name, _)| !earlier[name].1));
+    if !gone.is_empty() {
+        let new = pairs.iter_mut().filter(|(_, before, _)| before.is_none());
+        let mut new = HashMap::<_, _>::from_iter(new.map(|(name, before, _)| (*name, before)));
+        gone.retain(|&(name, score)| {
+            let renamed = without_entry(name).and_then(|name| new.remove(name.as_str()));
+            renamed.map(|before| *before = Some(score)).is_none()
+        });
+    }
+    pairs.extend(gone.into_iter().map(|(name, score)| (name, Some(score), None)));
     pairs
 }

@@ -136,9 +136,15 @@ pub fn evidence<'a>(
         let class =
             if is_lost && was_lost { OutcomeClass::Fault } else { OutcomeClass::of(execution) };
         was_lost |= is_lost;
+        let why_fruitless = match class {
+            OutcomeClass::Pass => shard.lost_outputs(),
+            OutcomeClass::Unfinished => execution.why_unsupported(),
+            _ => None,
+        };
         let weight = match shard.suspension().or(shard.excuse().filter(|_| class.is_failure())) {
             Some(reason) => Weight::Excused(reason),
             None if attempt.inherited => Weight::Inherited,
+            None if why_fruitless.is_some() => Weight::Fruitless(why_fruitless.unwrap_or_default()),
             // Later attempts have the full deadline, whatever their agent says.
             None if execution.stopped_early() && grant.attempt == 1 => Weight::Early,
             None => Weight::Counts,

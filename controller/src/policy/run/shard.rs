@@ -40,8 +40,10 @@ pub struct Shard {
     latest: Option<(Subject, bool)>,
     /// Why its device was quarantined, if that excuses its failures.
     excuse: Option<Arc<str>>,
-    /// Why its agent was suspended, which voids its passes too.
+    /// Why its passes are void too: its agent was suspended, or it tuned on a quarantined device.
     suspension: Option<Arc<str>>,
+    /// Why the files of its cases have not come, though it has ended.
+    lost_outputs: Option<String>,
 }
 
 impl Shard {
@@ -74,6 +76,7 @@ impl Shard {
             latest: None,
             excuse: None,
             suspension: None,
+            lost_outputs: None,
         }
     }
 
@@ -165,6 +168,14 @@ impl Shard {
 
     pub(super) fn suspension(&self) -> Option<&str> {
         self.suspension.as_deref()
+    }
+
+    pub(super) fn lost_outputs(&self) -> Option<&str> {
+        self.lost_outputs.as_deref()
+    }
+
+    pub(super) fn set_lost_outputs(&mut self, reason: Option<String>) {
+        self.lost_outputs = reason;
     }
 
     pub(super) fn has_progressed(&self) -> bool {

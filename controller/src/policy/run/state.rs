@@ -245,6 +245,7 @@ impl Run {
                 let outcome = if *lost { Outcome::Lost } else { Outcome::Interrupted };
                 self.end_case_in_flight(*shard, outcome, reason);
                 self.end_shard(*shard, lost.then_some(reason), *at);
+                self.review_outputs(*shard, Some(reason));
             }
             Event::Released { shard } => {
                 let shard = &mut self.shards[*shard as usize];
@@ -332,6 +333,29 @@ impl Run {
         {
             self.close(report.shard, close, report.listed.as_ref(), now);
         }
+        self.review_outputs(report.shard, None);
+    }
+
+    /// A shard's files come with its last report, and its passes do not count without them. That
+    /// report may yet come after the lease has been `revoked`.
+    fn review_outputs(&mut self, number: ShardNumber, revoked: Option<&str>) {
+        let shard = &mut self.shards[number as usize];
+        let (task, was_lost) = (shard.grant().task, shard.lost_outputs().map(String::from));
+        let why_lost = |why: &str| format!("its outputs were lost: {why}");
+        let lost = match shard.close().map(|close| (&close.end, close.outputs)) {
+            Some((End::Lost(why), None)) => Some(why_lost(why)),
+            Some(_) => None,
+            None => revoked.map(why_lost).or(was_lost.clone()),
+        };
+        if !self.plan.tasks[task].has_outputs || (lost.is_none() && was_lost.is_none()) {
+            return;
+        }
+        shard.set_lost_outputs(lost);
+        let cases = shard.answered().clone();
+        self.change(task, |task, context| {
+            task.doubt(&cases);
+            cases.iter().for_each(|case| task.judge(Subject::Case(case), context));
+        });
     }
 
     fn add_attempt(&mut self, number: ShardNumber, subject: Subject, execution: Execution) {
@@ -480,8 +504,13 @@ impl Run {
     fn excuse(&mut self, device: &DeviceName, reason: &str, is_proven_bad: bool) {
         if self.devices.contains(device) && (is_proven_bad || !self.devices.was_excused(device)) {
             let excuse = Arc::<str>::from(format!("the device was quarantined: {reason}"));
-            let its = self.shards.iter_mut().filter(|shard| shard.grant().device == *device);
-            its.for_each(|shard| shard.set_excuse(Arc::clone(&excuse)));
+            for shard in self.shards.iter_mut().filter(|it| it.grant().device == *device) {
+                shard.set_excuse(Arc::clone(&excuse));
+                if self.plan.tasks[shard.grant().task].is_tuning {
+                    shard.set_suspension(Arc::clone(&excuse));
+                    self.tasks[shard.grant().task].doubt(shard.answered());
+                }
+            }
         }
         self.devices.note_quarantine(device, is_proven_bad);
         self.judge_all();

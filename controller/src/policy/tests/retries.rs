@@ -278,3 +278,17 @@ fn retrying_a_run_reruns_only_what_failed_or_did_not_run_and_keeps_the_attempts(
     assert_eq!((second.counts.passed, second.cases[1].attempts.len()), (4, 4));
     assert_eq!([0, 1, 2, 3, 4].map(|case| world.hosts_of(case).len()), [0, 1, 2, 1, 0]);
 }
+
+#[test]
+fn what_a_quarantined_device_has_tuned_is_tuned_again_elsewhere() {
+    let mut world = World::new(200, |_| Act::Pass).with_hosts(2);
+    let id = world
+        .submit("name: j\nsuites: [{name: s, kind: conv, runner: miopen, tune: true, cases: /c}]");
+    world.step_until(|world| {
+        world.log.iter().filter(|(it, _)| it.is_case() && it.host == "h0").count() > 5
+    });
+    world.behave(|call| Act::Wrong.when(call.is_case() && call.host == "h0"));
+    assert_eq!(world.finish(&id).verdict, Some(Verdict::Passed));
+    assert_eq!(world.quarantined().len(), 1);
+    assert!((0..200).all(|case| world.hosts_of(case).contains(&"h1")));
+}

@@ -78,7 +78,7 @@ pub(crate) fn check_pair(
     let halves = [(&pair.find, scan.rows, &pair.perf), (&pair.perf, perf.rows, &pair.find)];
     for ((path, rows, other), other_role) in halves.into_iter().zip(["perf", "find"]) {
         let Some(path) = path else { continue };
-        if other.is_none() {
+        if other.is_none() && !pair.is_whole() {
             let message = format!("{} has no {other_role} database", pair.name);
             findings.push(Defect::UnpairedDatabase.in_file(path, message));
         }

@@ -38,24 +38,24 @@ pub(super) fn write_pairs(
     mut copy: impl FnMut(&Pair, &mut Output, &mut Output) -> Result<PrunedDatabase, FileError>,
 ) -> Result<PruneSummary, FileError> {
     let pairs = pairs(path)?;
-    prepare(path, out_dir, &pairs)?;
+    prepare(path, out_dir)?;
     let mut summary = PruneSummary::default();
     let mut outputs = Vec::new();
     for pair in &pairs {
         let name = pair.name.clone();
-        let (Some(find), Some(perf)) = (&pair.find, &pair.perf) else {
+        if !pair.is_whole() {
             summary.left_out.push((name, "it is only half of a pair".to_owned()));
             continue;
-        };
-        let mut find = Output::new(find, out_dir, &pair.find_file_name())?;
-        let mut perf = Output::new(perf, out_dir, &pair.perf_file_name())?;
+        }
+        let mut find = Output::new(out_dir, &pair.find_file_name())?;
+        let mut perf = Output::new(out_dir, &pair.perf_file_name())?;
         let removals = copy(pair, &mut find, &mut perf)?;
-        if find.rows == 0 || perf.rows == 0 {
+        if find.rows == 0 || (perf.rows == 0 && !pair.is_users()) {
             summary.left_out.push((name, "one half would have no rows".to_owned()));
         } else {
             let (find_rows, perf_rows) = (find.rows, perf.rows);
             summary.databases.push(PrunedDatabase { name, find_rows, perf_rows, ..removals });
-            outputs.extend([find, perf]);
+            outputs.extend([find, perf].into_iter().filter(|output| output.rows > 0));
         }
     }
     if let (true, Some((name, why))) = (outputs.is_empty(), summary.left_out.first()) {
@@ -65,34 +65,35 @@ pub(super) fn write_pairs(
     Ok(summary)
 }
 
-fn prepare(path: &Path, out_dir: &Path, pairs: &[Pair]) -> Result<(), FileError> {
+fn prepare(path: &Path, out_dir: &Path) -> Result<(), FileError> {
     fs::create_dir_all(out_dir).in_file(out_dir)?;
     let source = if path.is_dir() { path } else { directory_of(path) };
     if source.canonicalize().in_file(source)? == out_dir.canonicalize().in_file(out_dir)? {
         return Err(FileError::new(out_dir, "holds the originals; choose another directory"));
     }
-    let names = pairs.iter().flat_map(|pair| [pair.find_file_name(), pair.perf_file_name()]);
-    match names.map(|name| out_dir.join(name)).find(|file| file.symlink_metadata().is_ok()) {
-        Some(file) => Err(FileError::new(&file, "already exists, and prune never overwrites")),
-        None => Ok(()),
-    }
+    Ok(())
 }
 
 /// A database being written, which takes its name only when it is finished.
 pub(super) struct Output {
-    /// The file that this is a copy of.
-    pub source: PathBuf,
     pub rows: u64,
     path: PathBuf,
     file: BufWriter<NamedTempFile>,
 }
 
 impl Output {
-    fn new(source: &Path, directory: &Path, name: &str) -> Result<Self, FileError> {
+    pub(super) fn new(directory: &Path, name: &str) -> Result<Self, FileError> {
+        let path = directory.join(name);
+        if path.symlink_metadata().is_ok() {
+            return Err(FileError::new(
+                &path,
+                "already exists, and gfxfarm never overwrites a database",
+            ));
+        }
         // Made this way, it has the permissions of an ordinary file.
         let file = tempfile::Builder::new().make_in(directory, |path| File::create_new(path));
         let file = BufWriter::new(file.in_file(directory)?);
-        Ok(Output { source: source.to_owned(), rows: 0, path: directory.join(name), file })
+        Ok(Output { rows: 0, path, file })
     }
 
     pub(super) fn line(&mut self, text: &str) -> Result<(), FileError> {
@@ -110,7 +111,7 @@ impl Output {
         if entries.is_empty() { Ok(()) } else { self.line(&format!("{key}={}", entries.join(";"))) }
     }
 
-    fn finish(self) -> Result<(), FileError> {
+    pub(super) fn finish(self) -> Result<(), FileError> {
         let file = self.file.into_inner().in_file(&self.path)?;
         file.persist_noclobber(&self.path).in_file(&self.path).map(drop)
     }

@@ -8,16 +8,21 @@ use crate::miopen::{FileError, InFile};
 
 const FIND_SUFFIX: &str = ".HIP.fdb.txt";
 const PERF_SUFFIX: &str = ".db.txt";
+/// A user's files are named `BASE.HIP.VERSION` and one of these.
+const USER_FIND_SUFFIX: &str = ".ufdb.txt";
+const USER_PERF_SUFFIX: &str = ".udb.txt";
 const SQLITE_SUFFIX: &str = ".db";
 
 /// Where one database is there in several forms, the earliest wins, being what a build installs.
-const FORMS: [(&str, Role); 6] = [
+const FORMS: [(&str, Role); 8] = [
     (".HIP.fdb.txt", Role::Find),
     (".HIP.fdb.txt.bz2", Role::Find),
     (".db.txt", Role::Perf),
     (".db.txt.bz2", Role::Perf),
     (".db", Role::Perf),
     (".db.bz2", Role::Perf),
+    (USER_FIND_SUFFIX, Role::Find),
+    (USER_PERF_SUFFIX, Role::Perf),
 ];
 
 /// Endings of a database that is packed in some other way, or has yet to be fetched.
@@ -41,11 +46,29 @@ pub(crate) struct Pair {
 impl Pair {
     /// The name that MIOpen looks for.
     pub(crate) fn find_file_name(&self) -> String {
-        format!("{}{FIND_SUFFIX}", self.name)
+        format!("{}{}", self.name, if self.is_users() { USER_FIND_SUFFIX } else { FIND_SUFFIX })
     }
 
     pub(crate) fn perf_file_name(&self) -> String {
-        format!("{}{PERF_SUFFIX}", self.name)
+        format!("{}{}", self.name, if self.is_users() { USER_PERF_SUFFIX } else { PERF_SUFFIX })
+    }
+
+    /// Its name as a system database.
+    pub(super) fn base_name(&self) -> &str {
+        self.name.split(".HIP").next().unwrap_or_default()
+    }
+
+    /// Whether MIOpen wrote it on a user's machine.
+    pub(super) fn is_users(&self) -> bool {
+        let is_users = |path: &PathBuf| {
+            [USER_FIND_SUFFIX, USER_PERF_SUFFIX].iter().any(|it| file_name(path).ends_with(it))
+        };
+        self.find.iter().chain(&self.perf).any(is_users)
+    }
+
+    /// A user has no perf database until something has been tuned.
+    pub(super) fn is_whole(&self) -> bool {
+        self.find.is_some() && (self.perf.is_some() || self.is_users())
     }
 
     /// Whether a file of this name is one of the pair's, in any form.
@@ -63,7 +86,7 @@ impl Pair {
 
 /// The pairs in a directory, by name, or the pair that one file belongs to. Never empty.
 pub(crate) fn pairs(path: &Path) -> Result<Vec<Pair>, FileError> {
-    let names = "NAME.HIP.fdb.txt and NAME.db.txt or NAME.db, each plain or with .bz2";
+    let names = "NAME.HIP.fdb.txt and NAME.db.txt or NAME.db, each plain or with .bz2; or NAME.ufdb.txt and NAME.udb.txt";
     if fs::metadata(path).in_file(path)?.is_dir() {
         let pairs = pairs_in(path)?;
         refuse_unread(path, &pairs)?;

@@ -32,8 +32,8 @@ pub fn prune(
         let mut findings = Vec::new();
         check_pair(pair, &mut findings)?;
         let mut pruner = Pruner::new(&findings, &keep);
-        pruner.copy_find(find)?;
-        pruner.copy_perf(perf)?;
+        pair.find.iter().try_for_each(|source| pruner.copy_find(source, find))?;
+        pair.perf.iter().try_for_each(|source| pruner.copy_perf(source, perf))?;
         Ok(pruner.summary)
     })
 }
@@ -89,10 +89,10 @@ impl<'a> Pruner<'a> {
         pruner
     }
 
-    fn copy_find(&mut self, output: &mut Output) -> Result<(), FileError> {
+    fn copy_find(&mut self, source: &Path, output: &mut Output) -> Result<(), FileError> {
         let mut seen = HashSet::new();
         let mut rows = 0;
-        Lines::open(&output.source)?.for_each(|_, text| {
+        Lines::open(source)?.for_each(|_, text| {
             rows += 1;
             let Ok(mut row) = FindRow::parse(text) else { return Ok(()) };
             if !seen.insert(row.key_text.to_owned()) || self.doomed_rows.contains(row.key_text) {
@@ -110,8 +110,8 @@ impl<'a> Pruner<'a> {
         Ok(())
     }
 
-    fn copy_perf(&mut self, output: &mut Output) -> Result<(), FileError> {
-        let perf = PerfDb::read(&output.source, &mut Vec::new())?;
+    fn copy_perf(&mut self, source: &Path, output: &mut Output) -> Result<(), FileError> {
+        let perf = PerfDb::read(source, &mut Vec::new())?;
         let keeps_orphans = self.keep.matches(&Defect::OrphanPerfRecord.label());
         for (key, record) in &perf.records {
             if self.used_perf_keys.contains(key) || keeps_orphans || self.keep.matches(key) {

@@ -27,8 +27,8 @@ pub fn prune_findings(
     let keep = Keep::new(options);
     write_pairs(path, out_dir, |pair, find, perf| {
         let mut remover = Remover::new(about(pair, findings), &keep);
-        remover.copy_find(find)?;
-        remover.copy_perf(perf)?;
+        pair.find.iter().try_for_each(|source| remover.copy_find(source, find))?;
+        pair.perf.iter().try_for_each(|source| remover.copy_perf(source, perf))?;
         Ok(remover.summary)
     })
 }
@@ -94,9 +94,9 @@ impl<'a> Remover<'a> {
         !is_doomed
     }
 
-    fn copy_find(&mut self, output: &mut Output) -> Result<(), FileError> {
+    fn copy_find(&mut self, source: &Path, output: &mut Output) -> Result<(), FileError> {
         let mut rows = 0;
-        Lines::open(&output.source)?.for_each(|_, text| {
+        Lines::open(source)?.for_each(|_, text| {
             rows += 1;
             let Ok(row) = FindRow::parse(text) else { return output.line(text) };
             let entries = row.entries.iter().filter(|entry| self.spares(&row, entry.solver));
@@ -106,9 +106,9 @@ impl<'a> Remover<'a> {
         Ok(())
     }
 
-    fn copy_perf(&mut self, output: &mut Output) -> Result<(), FileError> {
+    fn copy_perf(&mut self, source: &Path, output: &mut Output) -> Result<(), FileError> {
         let mut rows = 0;
-        for_each_row(&output.source.clone(), |_, text| {
+        for_each_row(source, |_, text| {
             rows += 1;
             let Ok(row) = PerfRow::parse(text) else { return output.line(text) };
             let is_doomed = |solver| {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::request::driver_case_named;
+use super::tuning::Tuning;
 use crate::conv::{Direction, Problem};
 use crate::device::Os;
 use crate::miopen::driver::{self, Timing, Transcript};
@@ -23,6 +24,7 @@ pub(super) struct Miopen {
     pub driver: Program,
     /// Whether each case runs a second time, on the caches that its first run filled.
     pub warm: bool,
+    pub tune: bool,
 }
 
 impl Miopen {
@@ -54,6 +56,8 @@ impl Miopen {
         }
         program::defer_to_suite(&mut command, context);
 
+        let tuning = self.tune.then(|| Tuning::new(context, case, &mut command)).transpose()?;
+
         let timed = [Some("first_run_ms"), self.warm.then_some("warm_run_ms")];
         let mut steps = VecDeque::from_iter(timed.into_iter().flatten().map(Step::Timed));
         let mut commands = vec![command.clone(); steps.len()];
@@ -68,6 +72,7 @@ impl Miopen {
             direction: convolution.direction(),
             ck_solver,
             ck_warning: None,
+            tuning,
             steps,
             latest: None,
             host_check: HostCheck::new(context, &convolution, None),
@@ -116,6 +121,7 @@ struct DriverReader {
     /// The solver that must run, under `require: ck`.
     ck_solver: Option<String>,
     ck_warning: Option<String>,
+    tuning: Option<Tuning>,
     /// One for each command that is still to end.
     steps: VecDeque<Step>,
     /// Of the last driver run that has ended.
@@ -143,7 +149,7 @@ impl DriverReader {
 
     /// Takes in a step that has ended, or says why the case fails.
     fn end_step(&mut self, step: Step, exit: Exit) -> Result<(), String> {
-        let timing = match (step, &self.latest) {
+        let mut timing = match (step, &self.latest) {
             (Step::HostCheck, Some(run)) => {
                 self.details.measurements.extend([self.host_check.verdict(exit, run)?]);
                 return Ok(());
@@ -160,6 +166,9 @@ impl DriverReader {
         if let Step::Timed(name) = step {
             let milliseconds = Measurement::Number(self.started.elapsed().as_millis() as f64);
             self.details.measurements.insert(name.to_owned(), milliseconds);
+            if let Some(tuning) = &self.tuning {
+                self.details.measurements.extend(tuning.collect(&mut timing)?);
+            }
             self.details.measurements.extend(timing.measurements(""));
         }
         self.latest = Some(timing);

@@ -5,6 +5,7 @@ pub(super) mod cases;
 mod miopen;
 mod origin;
 pub mod request;
+mod tuning;
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -53,6 +54,8 @@ pub struct Settings {
     driver: Option<PathBuf>,
     #[serde_as(as = "Option<Boolean>")]
     warm: Option<bool>,
+    #[serde_as(as = "Option<Boolean>")]
+    tune: Option<bool>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -71,9 +74,14 @@ impl Settings {
         if self.drill.iter().any(|rule| rule.attempts.is_empty() || rule.attempts.contains(&0)) {
             return refuse("drill", "a drill needs at least one attempt, and they count from 1");
         }
+        let tune = self.tune.unwrap_or(false);
         let runner = match self.runner {
             RunnerName::Builtin if self.driver.is_some() => return refuse("driver", MIOPEN_ONLY),
             RunnerName::Builtin if self.warm.is_some() => return refuse("warm", MIOPEN_ONLY),
+            RunnerName::Builtin if self.tune.is_some() => return refuse("tune", MIOPEN_ONLY),
+            RunnerName::Miopen if tune && self.warm == Some(true) => {
+                return refuse("warm", "a case that tunes would only tune again");
+            }
             RunnerName::Builtin => Runner::Builtin(self.drill),
             RunnerName::Miopen if !self.drill.is_empty() => {
                 return refuse("drill", "only the runner `builtin` can cause faults");
@@ -81,6 +89,7 @@ impl Settings {
             RunnerName::Miopen => Runner::Miopen(Miopen {
                 driver: Program::driver(self.driver),
                 warm: self.warm.unwrap_or(false),
+                tune,
             }),
         };
         let selection = Selection {
@@ -93,7 +102,8 @@ impl Settings {
             sample: self.sample.map(|size| Sample { size, seed: self.seed.unwrap_or(0) }),
         };
         let kind = Box::new(Conv { cases: self.cases, selection, runner });
-        Ok(vec![Part { name: "", placement: Placement::EachTarget, kind }])
+        let placement = if tune { Placement::EachPool } else { Placement::EachTarget };
+        Ok(vec![Part { name: "", placement, kind }])
     }
 }
 
@@ -192,6 +202,10 @@ impl Kind for Conv {
 
     fn is_drill(&self) -> bool {
         !self.drills().is_empty()
+    }
+
+    fn is_tuning(&self) -> bool {
+        matches!(self.runner, Runner::Miopen(Miopen { tune: true, .. }))
     }
 
     fn shares_process(&self) -> bool {

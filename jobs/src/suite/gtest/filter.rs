@@ -46,7 +46,7 @@ impl Filter {
     }
 
     /// A test of whether the filter selects a name.
-    pub fn matcher(&self) -> impl Fn(&str) -> bool {
+    pub fn matcher(&self) -> impl Fn(&str) -> bool + use<> {
         let [positive, negative] = [&self.positive, &self.negative]
             .map(|patterns| Vec::from_iter(patterns.iter().map(|pattern| WildMatch::new(pattern))));
         move |name| {

@@ -3,34 +3,18 @@
 use std::collections::HashMap;
 use std::io::{BufRead, Read};
 
-use super::filter::Filter;
-use super::name;
 use super::program::Program;
 use crate::selection::MAX_CASES;
+use crate::suite::name;
 use crate::suite::{Listing, SuiteError};
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_NAME_BYTES: usize = 4096;
 const HELP: &str = "This program contains tests written using Google Test";
 
-/// `entry` names the ctest entry, where there are several.
-pub fn parse(
-    output: &mut dyn BufRead,
-    program: &Program,
-    entry: Option<&str>,
-) -> Result<Listing, SuiteError> {
+pub fn parse(output: &mut dyn BufRead, program: &Program) -> Result<Listing, SuiteError> {
     let mut tests = read_tests(output).map_err(SuiteError)?;
     let mut listing = Listing::default();
-    if let Some(entry) = entry {
-        // Beside entries that pass, one that lists nothing would never be missed.
-        if tests.is_empty() && program.filter == Filter::default() {
-            let why = "lists no tests; is it a googletest program?";
-            return Err(SuiteError(format!("ctest entry {entry} {why}")));
-        } else if tests.is_empty() {
-            listing.skipped.push((entry.into(), "the entry's filter selects no test".into()));
-        }
-        tests.iter_mut().for_each(|test| name::add_note(&mut test.name, entry));
-    }
     number_namesakes(&mut tests);
     for Test { name, disabled } in tests {
         if disabled && !program.runs_disabled {

@@ -5,7 +5,7 @@
 
 use super::cover::{Cover, Piece, Prices, Search, Test};
 use super::filter::{Filter, is_wildcard};
-use super::name;
+use crate::suite::name;
 
 const MATCH_SECONDS: f64 = 3e-8;
 const COPY_SECONDS: f64 = 6e-11;

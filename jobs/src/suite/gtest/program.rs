@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::filter::{self, Filter};
 use super::plan::{Shard, Terms};
 use crate::device::Os;
-use crate::suite::{Command, Context, SuiteError};
+use crate::suite::{Command, Context, SuiteError, name};
 
 const FILTER_FLAG: &str = "--gtest_filter=";
 const FILE_FLAG: &str = "--gtest_flagfile=";
@@ -45,6 +45,7 @@ pub enum Flavor {
     Rocblas,
 }
 
+#[derive(Clone)]
 pub struct Program {
     /// With no flag or variable that selects tests.
     bare: Command,
@@ -91,6 +92,14 @@ impl Program {
             }
         }
         Ok(Program { bare, flavor, filter, runs_disabled })
+    }
+
+    /// The one test that the filter names, if it is as plain as that.
+    pub fn only_test(&self) -> Option<&str> {
+        match (self.filter.positive.as_slice(), self.filter.negative.as_slice()) {
+            ([name], []) if !filter::is_wildcard(name) && name.contains('.') => Some(name),
+            _ => None,
+        }
     }
 
     pub fn terms(&self, context: &Context, tests: usize) -> Terms {
@@ -154,8 +163,12 @@ impl Program {
     }
 }
 
-/// Makes one of [`Program::command`]'s commands run one test.
-pub fn narrow(mut command: Command, test: &str) -> Command {
+/// Makes one of [`Program::command`]'s commands run one case, and leaves any other as it is.
+pub fn narrow(mut command: Command, case: &str) -> Command {
+    if command.env.get("GTEST_FLAGFILE") != Some(&None) {
+        return command;
+    }
+    let test = name::of_test(case);
     command.args.retain(|word| !word.starts_with(FILTER_FLAG) && !word.starts_with(FILE_FLAG));
     command.args.push(format!("{FILTER_FLAG}{}", filter::spell(test.as_bytes())));
     command.env.extend([SHARD_INDEX, TOTAL_SHARDS].map(|name| (name.into(), None)));

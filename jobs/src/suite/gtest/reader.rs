@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::name;
 use crate::result::{CaseIndex, Details, Outcome};
+use crate::suite::name;
 use crate::suite::{CaseEvent, Exit, Next, Reader};
 
 const REASON_BYTES: usize = 400;

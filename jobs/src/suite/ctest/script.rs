@@ -7,7 +7,6 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::syntax::{self, Call};
-use crate::suite::SuiteError;
 
 pub const TEST_FILE: &str = "CTestTestfile.cmake";
 const MAX_NESTING: usize = 32;
@@ -15,6 +14,7 @@ const MAX_NESTING: usize = 32;
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_FILES: u32 = 10_000;
 
+#[derive(Clone)]
 pub struct Entry {
     pub name: String,
     pub program: String,
@@ -39,7 +39,11 @@ impl Entry {
         ["1", "on", "true", "y", "yes"].iter().any(|on| on.eq_ignore_ascii_case(value))
     }
 
-    fn set(&mut self, pairs: &[String]) {
+    pub fn working_directory(&self) -> PathBuf {
+        self.last("WORKING_DIRECTORY").map_or(self.dir.clone(), |dir| self.dir.join(dir))
+    }
+
+    pub fn set(&mut self, pairs: &[String]) {
         for [property, value] in pairs.as_chunks().0 {
             self.properties.entry(property.clone()).or_default().push(value.clone());
         }
@@ -47,12 +51,12 @@ impl Entry {
 }
 
 /// `env` is what `$ENV{NAME}` sees.
-pub fn read(dir: &Path, env: &BTreeMap<String, String>) -> Result<Vec<Entry>, SuiteError> {
+pub fn read(dir: &Path, env: &BTreeMap<String, String>) -> Result<Vec<Entry>, String> {
     let mut script = Script::default();
     script
         .variables
         .extend(env.iter().map(|(name, value)| (format!("ENV{{{name}"), value.clone())));
-    script.run_file(&dir.join(TEST_FILE), dir, 0).map_err(SuiteError)?;
+    script.run_file(&dir.join(TEST_FILE), dir, 0)?;
     Ok(script.entries)
 }
 

@@ -1,0 +1,1 @@
+entry(in_a_subdirectory "test ! -f CMakeCache.txt")

@@ -7,8 +7,22 @@ use crate::exit::{Failure, Result};
 
 /// From this call on, Ctrl-C, SIGTERM and SIGHUP cancel the token and no longer end the process.
 pub fn token() -> Result<CancellationToken> {
+    token_with(Some(SignalKind::hangup()).filter(|&kind| !is_ignored(kind)))
+}
+
+/// For a service, which takes SIGHUP as a request to reload.
+pub fn token_reloading(reload: impl Fn() + Send + 'static) -> Result<CancellationToken> {
+    let mut hangups = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            reload();
+        }
+    });
+    token_with(None)
+}
+
+fn token_with(hangup: Option<SignalKind>) -> Result<CancellationToken> {
     let token = CancellationToken::new();
-    let hangup = Some(SignalKind::hangup()).filter(|&kind| !is_ignored(kind));
     for kind in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup) {
         let (mut signal, token) = (signal(kind)?, token.clone());
         tokio::spawn(async move {

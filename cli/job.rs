@@ -11,13 +11,15 @@ use gfxfarm_jobs::signing::Subject;
 use gfxfarm_jobs::wire::{ProposedChange, RunSelection, Submission, SubmittedBuild};
 
 use crate::builds::{self, Scan, Source};
+use crate::cache::Temporary;
+use crate::examples;
 use crate::exit::{Failure, Result};
 use crate::farm::Farm;
 use crate::output::note;
 
 #[derive(clap::Args)]
 pub struct JobArgs {
-    /// The job file
+    /// The job file, or an example: smoke, drill, miopen, rocblas, ck, databases or native-vs-spirv
     job: PathBuf,
     /// The build under test: a directory, a tar archive or a URL, with an optional `#sha256=HEX`.
     /// Several are flattened into one tree. One that the farm has may be given as CHANNEL@VERSION or
@@ -41,6 +43,7 @@ pub struct LoadedJob {
     source: JobSource,
     files: Files,
     build_flags: Vec<String>,
+    _example_files: Option<Temporary>,
 }
 
 /// What the suites of one of a job's targets ask of its build.
@@ -74,7 +77,8 @@ impl From<PathBuf> for JobArgs {
 
 impl JobArgs {
     pub fn load(self) -> Result<LoadedJob> {
-        let path = &self.job;
+        let (example, example_files) = examples::find(&self.job)?.unzip();
+        let path = example.as_ref().unwrap_or(&self.job);
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -88,7 +92,7 @@ impl JobArgs {
             Failure::input(format!("{}:{line}: this is not UTF-8; save it as that", path.display()))
         })?;
         let source = JobSource {
-            file: path.display().to_string(),
+            file: self.job.display().to_string(),
             text,
             set: self.set.into_iter().collect(),
             ..JobSource::default()
@@ -99,7 +103,14 @@ impl JobArgs {
         if !self.build.is_empty() && job.targets.iter().all(|entry| !entry.build.is_empty()) {
             return Err(Failure::input("--build would go untested: every target names its own"));
         }
-        Ok(LoadedJob { job, directory: directory.into(), source, files, build_flags: self.build })
+        Ok(LoadedJob {
+            job,
+            directory: directory.into(),
+            source,
+            files,
+            build_flags: self.build,
+            _example_files: example_files,
+        })
     }
 }
 
@@ -119,6 +130,19 @@ impl LoadedJob {
             ))),
             _ => Ok(sources),
         }
+    }
+
+    /// The last part of each `--build`, which is often its version.
+    pub fn build_names(&self) -> Vec<String> {
+        let name = |text: &String| {
+            Some(
+                Path::new(text.split(['?', '#']).next()?)
+                    .file_name()?
+                    .to_string_lossy()
+                    .into_owned(),
+            )
+        };
+        self.build_flags.iter().filter_map(name).collect()
     }
 
     pub fn check_build_flags(&self) -> Result<()> {

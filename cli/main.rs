@@ -4,8 +4,10 @@ mod builds;
 mod cache;
 mod client;
 mod commands;
+mod examples;
 mod exit;
 mod farm;
+mod help;
 mod interrupt;
 mod job;
 mod local;
@@ -37,7 +39,7 @@ struct Arguments {
 }
 
 fn command() -> clap::Command {
-    let root = Arguments::command();
+    let root = help::grouped(Arguments::command());
     let controller = root.find_subcommand("controller").cloned().unwrap_or_default();
     root.mut_subcommands(|command| match command.get_name() {
         "agent" | "controller" => settings::layered(command),

@@ -25,12 +25,6 @@ pub fn note(text: impl Display) {
     let _ = Stream::Err.line(&printable(&text.to_string()));
 }
 
-/// Sends the libraries' log to standard error.
-pub fn log_from(level: tracing::Level) {
-    let log = tracing_subscriber::fmt().with_max_level(level).with_target(false);
-    log.with_writer(io::stderr).log_internal_errors(false).init();
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
     Out,

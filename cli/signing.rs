@@ -46,7 +46,14 @@ pub fn warn_of_signer(schedule: &ScheduleSummary, build: &str, signer: Option<&P
     ));
 }
 
-fn read_key(file: &Path) -> Result<SecretKey> {
+pub fn read_key(file: &Path) -> Result<SecretKey> {
     let text = fs::read_to_string(file).map_err(Failure::reading(file))?;
     SecretKey::from_file_text(&text).map_err(Failure::reading(file))
+}
+
+pub fn read_public_key(file: &Path) -> Result<PublicKey> {
+    fs::read_to_string(file)
+        .map_err(Failure::reading(file))?
+        .parse()
+        .map_err(Failure::reading(file))
 }

@@ -88,7 +88,7 @@ struct Display {
 
 impl Display {
     fn new() -> Display {
-        let style = bar_style("{spinner} {elapsed:>4} [{bar:30}] {pos}/{len} {msg}");
+        let style = bar_style("{spinner} {elapsed:>4} [{wide_bar}] {pos}/{len}\n{msg}");
         let bar = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(120));
@@ -121,7 +121,11 @@ impl Display {
             self.bar.set_length(counts.total);
             self.bar.set_position(counts.settled());
             rows.insert(0, counts.to_string());
-            self.bar.set_message(rows.join("\n    "));
+            // A row that wraps would be left behind when the display is drawn again.
+            let width = usize::from(console::Term::stderr().size().1).saturating_sub(3);
+            let rows =
+                rows.iter().map(|row| format!("  {}", console::truncate_str(row, width, "…")));
+            self.bar.set_message(Vec::from_iter(rows).join("\n"));
         } else if Instant::now() >= self.next_plain {
             self.next_plain = Instant::now() + PLAIN_EVERY;
             rows.iter().for_each(note);

@@ -9,7 +9,7 @@ use regex::Regex;
 const LAYERS: [(&str, &str); 3] = [
     (
         "controller/src",
-        "policy views first_release error system options store writer services http controller",
+        "policy views first_release error system options store change_log writer services http controller",
     ),
     (
         "controller/src/policy",
@@ -17,7 +17,7 @@ const LAYERS: [(&str, &str); 3] = [
     ),
     (
         "agent/src",
-        "deadline settings text platform process client error devices cache sandbox watch host health owner link shard commands",
+        "activity deadline logging settings text platform process client error update devices cache sandbox watch host health owner link shard commands",
     ),
 ];
 

@@ -37,6 +37,10 @@ pub enum Error {
     NotAgreed,
     #[error("joined, but cannot install the service ({error}); to start the agent: {by_hand}")]
     Service { error: io::Error, by_hand: String },
+    #[error("{0}")]
+    Update(String),
+    #[error("cannot leave the farm: {0}")]
+    Leave(String),
     #[error("a part of the agent stopped unexpectedly: {0}")]
     Bug(#[from] tokio::task::JoinError),
 }
@@ -55,6 +59,8 @@ impl Error {
             | Signals(_)
             | Unheeded(_)
             | Service { .. }
+            | Update(_)
+            | Leave(_)
             | Bug(_) => false,
         }
     }

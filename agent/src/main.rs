@@ -3,18 +3,21 @@
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use gfxfarm_agent::{Control, DeviceOptions, Diagnosis, Error, Join, Options, settings};
+use gfxfarm_agent::{DeviceOptions, Diagnosis, Error, Join, LogOptions, Options, Upkeep, settings};
+use gfxfarm_jobs::wire::AgentVersion;
 
 const COMMANDS: &str = "`gfxfarm-agent doctor` checks whether this machine is ready.\n\
                         `gfxfarm-agent join INVITATION` lends it to a farm.\n\
-                        `gfxfarm-agent status`, `pause` and `resume` look after a running agent.";
+                        `gfxfarm-agent status`, `pause`, `resume`, `set`, `unset`, `update` and `leave` look after it.";
 
 /// Runs a farm's tests on this machine's GPUs
 #[derive(Parser)]
-#[command(version, after_help = COMMANDS)]
+#[command(version = &*AgentVersion::own().to_string().leak(), after_help = COMMANDS)]
 struct Serve {
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    log: LogOptions,
 }
 
 /// Shows this machine's devices, which detectors work, and how to mend each gap
@@ -36,7 +39,7 @@ struct Joining {
 #[derive(Parser)]
 struct Controlling {
     #[command(subcommand)]
-    control: Control,
+    upkeep: Upkeep,
 }
 
 fn main() -> ExitCode {
@@ -48,10 +51,16 @@ fn main() -> ExitCode {
             other => other.map(drop),
         },
         Some("join") => join(Joining::parse_from(words()).join),
-        Some("status" | "pause" | "resume") => {
-            Controlling::parse().control.run().map(|status| println!("{status}"))
+        Some("status" | "pause" | "resume" | "set" | "unset" | "update" | "leave" | "apparmor") => {
+            upkeep(Controlling::parse().upkeep)
         }
-        _ => serve(settings::parse::<Serve>(settings::layered(Serve::command())).options),
+        // An older agent asks this of its update.
+        Some("rehearse") => {
+            let Serve { options, .. } =
+                settings::parse_from(settings::layered(Serve::command()), words().collect());
+            gfxfarm_agent::rehearse(options).map(|version| println!("{version}"))
+        }
+        _ => serve(settings::parse(settings::layered(Serve::command()))),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("error: {error}");
@@ -70,8 +79,13 @@ async fn join(join: Join) -> Result<(), Error> {
     join.run(None).await
 }
 
+#[tokio::main(flavor = "current_thread")]
+async fn upkeep(upkeep: Upkeep) -> Result<(), Error> {
+    upkeep.run().await.map(|answer| println!("{answer}"))
+}
+
 #[tokio::main(worker_threads = 2)]
-async fn serve(options: Options) -> Result<(), Error> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+async fn serve(Serve { options, log }: Serve) -> Result<(), Error> {
+    log.start();
     gfxfarm_agent::serve(options).await
 }

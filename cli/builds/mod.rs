@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gfxfarm_agent::Held;
-use gfxfarm_jobs::archive;
-use gfxfarm_jobs::blob::{Blob, Digest, Tree};
+use gfxfarm_jobs::archive::{self, manifest::Manifest};
+use gfxfarm_jobs::blob::{self, Blob, Digest, Tree};
 use gfxfarm_jobs::inspect::Inventory;
 use gfxfarm_jobs::signing::Subject;
 use gfxfarm_jobs::text::list;
-use gfxfarm_jobs::wire::SubmittedBuild;
+use gfxfarm_jobs::wire::{BuildManifest, SubmittedBuild};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::Url;
 use tokio::task::spawn_blocking;
@@ -68,14 +68,19 @@ pub async fn send(
     let [Source::Named(name)] = sources else {
         let build = Build::gather(sources).await?;
         let _held = if is_local { build.unpack_for_agents().await? } else { None };
-        return build.send(farm, scan).await;
+        return build.send(farm, scan, is_local).await;
     };
     let build = farm.client.find_build(name).await?;
     if scan == Scan::Required && build.inventory.is_none() {
         let why = "has never been published, so what it holds is not known; give its path";
         return Err(Failure::input(format_args!("{name} {why}")));
     }
+    let sign = |listed: BuildManifest| {
+        let signature = farm.sign(Subject::Manifest(listed.manifest.digest, &build.tree))?;
+        Ok::<_, Failure>(BuildManifest { signature: signature.or(listed.signature), ..listed })
+    };
     Ok(SubmittedBuild {
+        manifest: build.manifest.map(sign).transpose()?,
         signature: farm.sign(Subject::Build(&build.tree))?.or(build.signature),
         ..build
     })
@@ -90,7 +95,7 @@ impl Build {
         Ok(Build { archives, directory: sole_directory(sources) })
     }
 
-    async fn send(&self, farm: &Farm, scan: Scan) -> Result<SubmittedBuild> {
+    async fn send(&self, farm: &Farm, scan: Scan, is_local: bool) -> Result<SubmittedBuild> {
         let inventory = match scan {
             Scan::Unwanted => None,
             Scan::Required => Some(self.unpack().await?.scan().await?),
@@ -111,7 +116,51 @@ impl Build {
         }
         let tree = self.tree();
         let signature = farm.sign(Subject::Build(&tree))?;
-        Ok(SubmittedBuild { tree, inventory, signature, publication: None })
+        let is_wanted = !is_local && !farm.client.is_first_release().await?;
+        let manifest = if is_wanted { self.send_chunks(farm).await? } else { None };
+        Ok(SubmittedBuild { tree, inventory, signature, publication: None, manifest })
+    }
+
+    /// A build that cannot be cut up here still goes, as whole archives.
+    async fn send_chunks(&self, farm: &Farm) -> Result<Option<BuildManifest>> {
+        let (pack, unpacked_bytes, packed) = match self.cut_into_chunks().await {
+            Ok(made) => made,
+            Err(failure) => {
+                note(format_args!(
+                    "warning: agents must fetch all of this build: {}",
+                    failure.message
+                ));
+                return Ok(None);
+            }
+        };
+        let (pack, manifest) = (pack.upload(farm).await?, farm.client.upload_bytes(packed).await?);
+        let signature = farm.sign(Subject::Manifest(manifest.digest, &self.tree()))?;
+        Ok(Some(BuildManifest { manifest, pack, unpacked_bytes, signature }))
+    }
+
+    /// Gives the pack, the size of the files, and the packed manifest.
+    async fn cut_into_chunks(&self) -> Result<(Archive, u64, Vec<u8>)> {
+        // It is unpacked afresh, since a test that `run` started may have changed the cache's copy.
+        let (temporary, path, file) = new_archive_file()?;
+        let archives = Vec::from_iter(self.archives.iter().map(|archive| archive.path.clone()));
+        let (name, tree) = ("its chunks", path.with_file_name("tree"));
+        let writer =
+            BufWriter::with_capacity(BUFFER_BYTES, bar("Packing", name, None).wrap_write(file));
+        let cut = move || {
+            let mut limits = archive::Limits::default();
+            for path in archives {
+                archive::unpack(File::open(path)?, &tree, &mut limits)?;
+            }
+            let manifest = Manifest::of(&tree, writer)?;
+            std::fs::remove_dir_all(tree)?;
+            Ok::<_, Failure>((manifest.pack(), manifest.unpacked_bytes(), blob::pack(&manifest)?))
+        };
+        let (blob, unpacked_bytes, packed) = spawn_blocking(cut).await??;
+        Ok((
+            Archive { name: name.into(), path, blob, _temporary: Some(temporary) },
+            unpacked_bytes,
+            packed,
+        ))
     }
 
     /// Unpacks it where this machine's agents will look, so that a lack of room shows at once. What

@@ -16,6 +16,11 @@ impl Client {
         Ok(self.http.put_bytes(blob::pack(source)?).await?)
     }
 
+    pub async fn upload_bytes(&self, bytes: Vec<u8>) -> Result<Blob> {
+        let size = bytes.len() as u64;
+        Ok(Blob { digest: self.http.put_bytes(bytes).await?, size })
+    }
+
     pub async fn upload_inventory(&self, inventory: &Inventory) -> Result<Digest> {
         Ok(self.http.put_bytes(blob::pack(inventory)?).await?)
     }

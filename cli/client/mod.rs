@@ -39,10 +39,14 @@ impl Client {
     /// The first release's controller ignores what it does not know, and would do something else
     /// than was asked. `what` is what needs a later one.
     pub async fn require_lines(&self, what: &str) -> Result<()> {
-        let description: serde_json::Value = self.http.get("/v1/openapi.json").await?;
-        match description["paths"].get("/v1/builds") {
-            Some(_) => Ok(()),
-            None => Err(Failure::operating(format_args!("{what} needs a newer controller"))),
+        match self.is_first_release().await? {
+            false => Ok(()),
+            true => Err(Failure::operating(format_args!("{what} needs a newer controller"))),
         }
+    }
+
+    pub async fn is_first_release(&self) -> Result<bool> {
+        let description: serde_json::Value = self.http.get("/v1/openapi.json").await?;
+        Ok(description["paths"].get("/v1/builds").is_none())
     }
 }

@@ -51,12 +51,11 @@ impl Merge {
 
     async fn rows_of(&self, farm: &Farm, run: &RunName) -> Result<Vec<NewRows>> {
         let run = run.find(farm).await?;
-        let report = farm.client.report(&run).await?;
-        if report.head.verdict.is_none() {
+        if farm.client.status(&run).await?.summary.verdict.is_none() {
             return Err(Failure::input(format_args!("run {run} is still open")));
         }
         let (mut pools, mut suites, mut missing) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
-        for case in report.cases.iter()? {
+        for case in farm.client.cases(&run, None).await?.iter()? {
             let case = case?;
             let place = case.origin();
             let has_passed = matches!(case.status, Some(Status::Passed | Status::Flaky));

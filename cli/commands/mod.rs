@@ -1,6 +1,7 @@
 //! The commands, one to a file.
 
 mod agent;
+mod audit;
 mod backup;
 mod bisect;
 mod cancel;
@@ -24,6 +25,7 @@ mod manual;
 mod matrix;
 mod prune;
 mod publish;
+mod publish_agent;
 mod report;
 mod repro;
 mod retry;
@@ -33,11 +35,11 @@ mod status;
 mod submit;
 mod token;
 mod triage;
+mod usage;
 
-use tracing::Level;
+use gfxfarm_agent::LogOptions;
 
 use crate::exit::Result;
-use crate::output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -86,6 +88,10 @@ pub enum Command {
     Unpin(prune::Pin),
     /// List the farm's devices, or take one out of service
     Devices(devices::Devices),
+    /// Show who changed what
+    Audit(audit::Audit),
+    /// Show busy, queued and lost time, by target, job and device
+    Usage(usage::Usage),
     /// Serve a farm
     Controller(controller::Serve),
     /// Copy a farm's database and blobs while it serves
@@ -100,6 +106,8 @@ pub enum Command {
     /// Make a publisher's key, which signs what volunteers run
     #[command(subcommand)]
     Key(key::Key),
+    /// Sign a build of gfxfarm-agent, for volunteers to install and update from
+    PublishAgent(publish_agent::PublishAgent),
     /// Print a single-use invitation for a volunteer's machine
     Invite(invite::Invite),
     /// Lend this machine to a farm that has invited you
@@ -119,8 +127,11 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self) -> Result {
-        let is_service = matches!(self, Command::Controller(_) | Command::Agent(_));
-        output::log_from(if is_service { Level::INFO } else { Level::WARN });
+        match &self {
+            Command::Controller(service) => service.log.start(),
+            Command::Agent(service) => service.log.start(),
+            _ => LogOptions::warnings().start(),
+        }
         match self {
             Command::Run(command) => command.run().await,
             Command::Check(command) => command.run().await,
@@ -144,12 +155,15 @@ impl Command {
             Command::Pin(command) => command.set_pinned(true).await,
             Command::Unpin(command) => command.set_pinned(false).await,
             Command::Devices(command) => command.run().await,
+            Command::Audit(command) => command.run().await,
+            Command::Usage(command) => command.run().await,
             Command::Controller(command) => command.run().await,
             Command::Backup(command) => command.run().await,
             Command::Restore(command) => command.run().await,
             Command::Agent(command) => command.run().await,
             Command::Token(command) => command.run().await,
             Command::Key(command) => command.run(),
+            Command::PublishAgent(command) => command.run().await,
             Command::Invite(command) => command.run().await,
             Command::Join(command) => command.run().await,
             Command::Doctor(command) => command.run().await,

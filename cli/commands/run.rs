@@ -27,8 +27,9 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self) -> Result {
-        let reports = self.reports.open(Stream::Out)?;
+        let mut reports = self.reports.open(Stream::Out)?;
         let mut job = self.job.load()?.prepare()?;
+        reports.name_builds(job.loaded.build_names());
         job.is_local = true;
         let needs_gpu = job.loaded.job.names_a_gpu();
         let stop = interrupt::token()?;

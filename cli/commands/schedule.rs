@@ -66,6 +66,9 @@ pub struct Add {
     /// The most device time for bisecting each new cause of failure; with 0s, none is bisected
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = humantime::parse_duration)]
     bisect_budget: Duration,
+    /// A chat's incoming webhook (Slack's format), to tell when the line breaks, is fixed or misses a slot
+    #[arg(long, value_name = "URL", env = "GFXFARM_NOTIFY", hide_env_values = true)]
+    notify: Option<String>,
     /// Change the schedule of this name, if there is one
     #[arg(long)]
     replace: bool,
@@ -113,6 +116,9 @@ impl Add {
         let channels = assign(&self.channel, &job.job.targets)?;
         let job = job.prepare_without(|entry| channels[entry].is_some())?;
         let farm = self.service.connect()?;
+        if self.notify.is_some() {
+            farm.client.require_lines("--notify").await?;
+        }
         let schedule = wire::Schedule {
             name: self.name,
             cron: self.cron,
@@ -122,6 +128,7 @@ impl Add {
             wait_seconds: self.wait_for_build.as_secs(),
             repeat_builds: self.repeat_builds,
             bisect_seconds: self.bisect_budget.as_secs(),
+            notify: self.notify,
         };
         let new = NewSchedule { schedule, replace: self.replace };
         let added = farm.client.add_schedule(&new).await?;

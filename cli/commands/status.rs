@@ -73,6 +73,7 @@ fn runs_table(runs: &[RunSummary]) -> String {
     let row = |run: &RunSummary| {
         let state = match (run.state, run.verdict) {
             (RunState::Finished, Some(verdict)) => verdict.to_string(),
+            _ if run.queued => "queued".to_owned(),
             (state, _) => state.to_string(),
         };
         let cases = format!("{} of {}", run.counts, run.counts.total);

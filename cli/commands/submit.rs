@@ -60,7 +60,7 @@ pub struct Waiting {
 impl Waiting {
     pub fn open(&self) -> Result<Reports> {
         if !self.wait && self.reports.names_a_file() {
-            return Err(Failure::input("--json, --junit and --html need --wait"));
+            return Err(Failure::input("--json, --junit, --html and --share need --wait"));
         }
         self.reports.open(Stream::Err)
     }

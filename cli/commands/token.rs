@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use gfxfarm_controller::Storage;
 use gfxfarm_jobs::id::OwnerName;
 use gfxfarm_jobs::wire::{NewToken, Role, TokenSummary};
 
@@ -20,6 +21,9 @@ pub enum Token {
         /// Who will hold it
         #[arg(long, value_name = "NAME")]
         owner: Option<OwnerName>,
+        /// How long it works, such as 90d [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        expires: Option<Duration>,
         #[command(flatten)]
         service: Service,
     },
@@ -37,15 +41,23 @@ pub enum Token {
         #[command(flatten)]
         service: Service,
     },
+    /// Print a new admin token, when none is left. It needs the controller's database, and no token
+    Recover(Storage),
 }
 
 impl Token {
     pub async fn run(self) -> Result {
         match self {
-            Token::Create { role, owner, service } => {
-                let (farm, request) = (service.connect()?, NewToken { role, owner });
+            Token::Create { role, owner, expires, service } => {
+                let (farm, valid_seconds) =
+                    (service.connect()?, expires.map(|time| time.as_secs()));
+                if expires.is_some() {
+                    farm.client.require_lines("--expires").await?;
+                }
+                let request = NewToken { role, owner, valid_seconds };
                 say(farm.client.create_token(&request).await?.token)?;
             }
+            Token::Recover(storage) => say(storage.recover_admin_token().await?)?,
             Token::List { json, service } => {
                 let tokens = service.connect()?.client.tokens().await?;
                 let header = ["ID", "ROLE", "OWNER", "CREATED", "NOTE"];
@@ -69,7 +81,11 @@ fn row(token: &TokenSummary) -> [String; 5] {
         (Some(until), _) if until < SystemTime::now() => "expired invitation".to_owned(),
         (Some(until), _) => format!("invitation, until {}", date(until)),
         (None, Some(agent)) => format!("agent {agent}"),
-        (None, None) => String::new(),
+        (None, None) => match token.expires_at.map(time) {
+            Some(at) if at < SystemTime::now() => format!("expired {}", date(at)),
+            Some(at) => format!("expires {}", date(at)),
+            None => String::new(),
+        },
     };
     let owner = token.owner.as_ref().map(ToString::to_string).unwrap_or_default();
     [

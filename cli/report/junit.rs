@@ -24,7 +24,9 @@ pub fn write(out: &mut dyn Write, report: &Report, cases: &Cases) -> io::Result<
     let mut total = Counts::default();
     suites.iter().for_each(|suite| total += suite.counts);
     let verdict = verdict_as_case(report);
+    let left_out = report.counts.total.saturating_sub(total.total);
     total.add(Some(Status::NotRun), verdict.is_some().into());
+    total.add(Some(Status::Passed), (left_out > 0).into());
 
     let mut xml = Xml(Writer::new_with_indent(out, b' ', 2));
     xml.0.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
@@ -36,6 +38,17 @@ pub fn write(out: &mut dyn Write, report: &Report, cases: &Cases) -> io::Result<
         xml.open("testcase", &[("name", "(verdict)"), ("classname", "gfxfarm")])?;
         xml.leaf("error", &[("message", &message)], &report.reasons.join("\n"))?;
         xml.close("testcase")?;
+        xml.close("testsuite")?;
+    }
+    if left_out > 0 {
+        let name = format!("({left_out} cases that passed or were skipped)");
+        xml.open_group(
+            "testsuite",
+            "left out",
+            Counts { total: 1, passed: 1, ..Counts::default() },
+            0.0,
+        )?;
+        xml.leaf("testcase", &[("name", &name), ("classname", "gfxfarm")], "")?;
         xml.close("testsuite")?;
     }
     let mut cases = cases.iter()?;

@@ -9,6 +9,7 @@ mod json;
 mod junit;
 pub mod markdown;
 mod repeats;
+mod share;
 mod summary;
 
 use std::collections::BTreeSet;
@@ -19,6 +20,7 @@ use gfxfarm_jobs::report::RunState;
 use gfxfarm_jobs::text::list;
 
 pub use self::answer::AnswerFlags;
+use self::share::Share;
 use self::summary::Summary;
 use crate::client::SpooledReport;
 use crate::exit::{Failure, Result};
@@ -37,6 +39,12 @@ pub struct ReportFlags {
     /// Write a page that needs no other file; with `-` or no FILE, standard output holds that alone
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
     html: Option<PathBuf>,
+    /// Leave the cases that simply passed or were skipped out of the JUnit, which GitLab limits to 30 MB
+    #[arg(long, requires = "junit")]
+    junit_without_passes: bool,
+    /// Write FILE.md and FILE.html for a bug tracker: card, driver, build and failures, with no names or paths
+    #[arg(long, value_name = "FILE")]
+    share: Option<PathBuf>,
     /// Put the cases that simply passed or were skipped into the JSON as well
     #[arg(long)]
     all_cases: bool,
@@ -47,13 +55,15 @@ pub struct Reports {
     json: Option<Destination>,
     junit: Option<Destination>,
     html: Option<Destination>,
+    share: Option<Share>,
+    junit_without_passes: bool,
     all_cases: bool,
     summary: Stream,
 }
 
 impl ReportFlags {
     fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.json, &self.junit, &self.html].into_iter().flatten()
+        [&self.json, &self.junit, &self.html, &self.share].into_iter().flatten()
     }
 
     pub fn names_a_file(&self) -> bool {
@@ -74,6 +84,8 @@ impl ReportFlags {
             json: self.json.as_deref().map(Destination::open).transpose()?,
             junit: self.junit.as_deref().map(Destination::open).transpose()?,
             html: self.html.as_deref().map(Destination::open).transpose()?,
+            share: self.share.as_deref().map(Share::open).transpose()?,
+            junit_without_passes: self.junit_without_passes,
             all_cases: self.all_cases,
             summary: if self.takes_stdout() { Stream::Err } else { summary },
         })
@@ -81,11 +93,18 @@ impl ReportFlags {
 }
 
 impl Reports {
+    /// For a shared report, since the farm knows an unpublished build only by its digest.
+    pub fn name_builds(&mut self, names: Vec<String>) {
+        if let Some(share) = &mut self.share {
+            share.builds = names;
+        }
+    }
+
     pub async fn write(self, farm: &Farm, run: &RunId) -> Result {
         let SpooledReport { head: report, cases: notable } = farm.client.report(run).await?;
         let selection = report.tags.selection.clone().unwrap_or_default();
         let wants_all = selection.repeat.is_some()
-            || self.junit.is_some()
+            || self.junit.is_some() && !self.junit_without_passes
             || self.all_cases && self.json.is_some();
         let cases = match wants_all || report.counts.total <= summary::MAX_TIMED_CASES {
             true => Some(farm.client.cases(run, None).await?),
@@ -104,8 +123,12 @@ impl Reports {
             let listed = cases.as_ref().filter(|_| self.all_cases).unwrap_or(&notable);
             json.write(|out| json::write(out, &report, listed))?;
         }
-        if let Some((junit, cases)) = self.junit.zip(cases) {
-            junit.write(|out| junit::write(out, &report, &cases))?;
+        if let Some(junit) = self.junit {
+            let listed = cases.as_ref().filter(|_| !self.junit_without_passes).unwrap_or(&notable);
+            junit.write(|out| junit::write(out, &report, listed))?;
+        }
+        if let Some(share) = self.share {
+            share.write(farm, &report, &notable).await?;
         }
         if let Some(html) = self.html {
             let page = farm.client.report_page(run).await?;

@@ -9,7 +9,8 @@ use gfxfarm_jobs::wire::Role;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Cause, Error, Result};
-use crate::http::listener::{Listener, Peer, allow_many_connections, bind, tls_acceptor};
+use crate::http::Certificate;
+use crate::http::listener::{Listener, Peer, allow_many_connections, bind};
 use crate::options::Options;
 use crate::policy::farm::Settings;
 use crate::services::admin_token::write_admin_token;
@@ -34,7 +35,7 @@ pub struct Controller {
 impl Controller {
     /// Opens the state and binds the address. The first start writes `admin.token` in the state.
     pub async fn start(options: Options) -> Result<Controller> {
-        let tls = tls_acceptor(&options.tls)?;
+        let tls = Certificate::load(&options.tls)?;
         let Options {
             listen,
             state,
@@ -49,6 +50,7 @@ impl Controller {
         let background = Some(Background::new(&nightly)?).filter(|_| !closed_fleet);
         std::fs::create_dir_all(&state).map_err(Error::file(&state))?;
         let blobs = Blobs::of_farm(blobs.as_deref(), &state)?;
+        blobs.check_access().await?;
         let store =
             Store::open(database.as_deref(), &state).await?.with_webhook(nightly.webhook.is_some());
         if !store.has_admin().await? {
@@ -83,27 +85,37 @@ impl Controller {
         format!("{}://{}", self.listener.scheme(), self.address)
     }
 
+    /// `None` if it serves plain HTTP.
+    pub fn certificate(&self) -> Option<Certificate> {
+        self.listener.certificate()
+    }
+
     pub async fn issue_token(&self, role: Role) -> Result<String> {
         self.services.store.issue_token(role.into(), now()).await
     }
 
     pub async fn serve(self, stop: CancellationToken) -> Result<()> {
+        let url = self.url();
         let Controller { services, writer, background, router, listener, address } = self;
+        let stop = stop.child_token();
         let routes = router.into_make_service_with_connect_info::<Peer>();
         let server =
             axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
         let server = tokio::spawn(server.into_future());
-        let background =
-            OptionFuture::from(background.as_ref().map(|background| background.run(&services)));
-        stop.run_until_cancelled(async {
-            tokio::join!(writer.run(), services.freezer.run(), background)
-        })
-        .await;
+        let background = OptionFuture::from(
+            background.as_ref().map(|background| background.run(&services, &url)),
+        );
+        let failure = tokio::select! {
+            () = stop.cancelled() => None,
+            error = writer.run() => Some(error),
+            _ = async { tokio::join!(services.freezer.run(), background) } => None,
+        };
+        stop.cancel();
         let served = tokio::time::timeout(GRACE, server).await;
         let _ = tokio::time::timeout(GRACE, services.store.close()).await;
         match served {
             Ok(Ok(Err(error))) => Err(Cause::Listen { address, error }.into()),
-            _ => Ok(()),
+            _ => failure.map_or(Ok(()), Err),
         }
     }
 

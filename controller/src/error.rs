@@ -50,7 +50,7 @@ pub(crate) enum Cause {
     TooBig(String),
     #[error("{why}")]
     TooFast { why: String, retry_seconds: u64 },
-    #[error("the controller does not know this token; it may have been revoked")]
+    #[error("the controller does not know this token; it may have been revoked, or have expired")]
     UnknownToken,
     #[error("the agent speaks protocol {0} and the controller {PROTOCOL}; upgrade the {older}", older = if *.0 < PROTOCOL { "agent" } else { "controller" })]
     Protocol(u32),

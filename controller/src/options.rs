@@ -9,6 +9,8 @@ const SHORTEST: Duration = Duration::from_millis(100);
 const LONGEST_LEASE: Duration = Duration::from_secs(600);
 /// Every controller must have seen a run end before its journal goes.
 pub const SHORTEST_KEEP: Duration = Duration::from_secs(60);
+const WEBHOOK_TYPES: [&str; 5] =
+    ["run.finished", "gate.decided", "bisection.ended", "device.quarantined", "schedule.missed"];
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -66,7 +68,13 @@ pub struct NightlyOptions {
     /// Post finished runs, gates' decisions, quarantines and missed slots here
     #[arg(long, env = "GFXFARM_WEBHOOK", hide_env_values = true, value_name = "URL")]
     pub webhook: Option<String>,
-    /// A file that holds the webhook's secret, in place of GFXFARM_WEBHOOK_SECRET
+    /// Post only these types [default: all]
+    #[arg(long, env = "GFXFARM_WEBHOOK_TYPES", requires = "webhook", value_delimiter = ',', value_parser = WEBHOOK_TYPES, value_name = "TYPE")]
+    pub webhook_types: Vec<String>,
+    /// The dashboard's address as people reach it, for the links in webhooks and chats [default: that of --listen]
+    #[arg(long, env = "GFXFARM_PUBLIC_URL", value_name = "URL")]
+    pub public_url: Option<url::Url>,
+    /// A file that holds the webhook's secret, or two during a change, in place of GFXFARM_WEBHOOK_SECRET
     #[arg(long, requires = "webhook", value_name = "FILE")]
     pub webhook_secret_file: Option<PathBuf>,
 }

@@ -12,6 +12,7 @@ use gfxfarm_jobs::wire::{Orders, Poll};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use crate::change_log::log_changes;
 use crate::error::{Cause, Error, Result};
 use crate::policy::farm::{Farm, Settings, describe_panic};
 use crate::policy::model::{Caller, Time};
@@ -143,8 +144,8 @@ impl WriterHandle {
 }
 
 impl Writer {
-    /// Until it is dropped, which ends every held poll.
-    pub async fn run(mut self) {
+    /// Until it is dropped, which ends every held poll, or a newer controller upgrades the database.
+    pub async fn run(mut self) -> Error {
         let mut next_tick = Instant::now();
         let mut was_failing = false;
         loop {
@@ -159,6 +160,7 @@ impl Writer {
             // takes with it the cached farm that it may have left half changed.
             let batch = AssertUnwindSafe(self.run_batch(&mut operations, &mut replies, is_tick));
             let outcome = match batch.catch_unwind().await {
+                Ok(Err(error)) if matches!(error.cause(), Cause::NewerSchema(_)) => return error,
                 Ok(outcome) => outcome.map_err(Arc::new),
                 Err(panic) => Err(Arc::new(Cause::Panicked(describe_panic(&*panic)).into())),
             };
@@ -240,7 +242,9 @@ impl Writer {
         };
 
         let changes = farm.take_changes();
-        self.cache = Some((farm, transaction.commit(&changes, now).await?));
+        let revision = transaction.commit(&changes, now).await?;
+        log_changes(&changes, &farm);
+        self.cache = Some((farm, revision));
         for (agent, orders) in orders {
             if let Some(poll) = self.held_polls.remove(&agent) {
                 // The agent may have hung up, and is then sent its orders again.

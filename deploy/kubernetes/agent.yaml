@@ -23,7 +23,7 @@ spec:
       terminationGracePeriodSeconds: 1200
       containers:
         - name: agent
-          image: gfxfarm:0.1.0
+          image: gfxfarm:0.2.0
           args: [agent]
           envFrom:
             - secretRef: {name: gfxfarm-agent}

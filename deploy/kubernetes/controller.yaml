@@ -31,7 +31,7 @@ spec:
             matchLabels: {app: gfxfarm-controller}
       containers:
         - name: controller
-          image: gfxfarm:0.1.0
+          image: gfxfarm:0.2.0
           args: [controller]
           envFrom:
             - secretRef: {name: gfxfarm-controller}

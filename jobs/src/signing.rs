@@ -8,7 +8,7 @@ use minisign::{KeyPair, SignatureBox};
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use crate::blob::{Digest, Tree};
+use crate::blob::{Blob, Digest, Tree};
 
 /// A signature is kept with its run and sent with every lease; ours take about 300.
 const MAX_SIGNATURE_BYTES: usize = 1024;
@@ -19,6 +19,14 @@ pub enum Subject<'a> {
     /// A packed [`JobSource`](crate::job::JobSource): the text, the `--set` values and the files.
     Job(Digest),
     Build(&'a Tree),
+    /// That this packed [`Manifest`](crate::archive::manifest::Manifest) describes that build.
+    Manifest(Digest, &'a Tree),
+    /// A version of the agent's own program.
+    Agent {
+        version: &'a semver::Version,
+        platform: &'a str,
+        program: Blob,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +65,8 @@ impl Subject<'_> {
         match self {
             Subject::Job(_) => "job",
             Subject::Build(_) => "build",
+            Subject::Manifest(..) => "manifest",
+            Subject::Agent { .. } => "agent",
         }
     }
 
@@ -66,6 +76,10 @@ impl Subject<'_> {
             Subject::Job(digest) => format!("{digest}\n"),
             Subject::Build(tree) => {
                 tree.archives.iter().map(|it| format!("{} {}\n", it.digest, it.size)).collect()
+            }
+            Subject::Manifest(digest, tree) => format!("{digest}\n{}\n", tree.digest()),
+            Subject::Agent { version, platform, program } => {
+                format!("{version}\n{platform}\n{} {}\n", program.digest, program.size)
             }
         };
         format!("gfxfarm {} v1\n{lines}", self.noun())
@@ -155,7 +169,6 @@ impl SecretKey {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::blob::Blob;
 
     fn tree(contents: &[&str]) -> Tree {
         let blob = |text: &&str| Blob { digest: Digest::of(text.as_bytes()), size: 1 };

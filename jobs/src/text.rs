@@ -54,3 +54,13 @@ pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> S
         _ => String::new(),
     }
 }
+
+/// A length of time as people write it.
+pub fn span(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        _ if seconds < 0.9995 => format!("{:.0} ms", seconds * 1e3),
+        ..60 => format!("{seconds:.1} s"),
+        whole @ ..3600 => format!("{} min {} s", whole / 60, whole % 60),
+        whole => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+    }
+}

@@ -37,7 +37,7 @@ fn agrees_with_its_own_report(version: u8) {
     let suites = [suite("tame", "~[wild]~[.]"), suite("wild", "[wild]")].join(", ");
     lab.write("job.yaml", format!("name: test\ntimeouts: {{case: 5s}}\nsuites: [{suites}]"));
     let results = lab.run("--cpu-agents 2 --state state").expect(Verdict::Failed);
-    assert_eq!(results.statuses(), expected);
+    results.assert_statuses(&expected);
     results.assert_reason("fails", Status::Failed, "catch.cpp:19: 1 + 1 < 2 which is 2 < 2");
     results.assert_reason("throws", Status::Failed, "no <luck>");
     results.assert_reason("has sections", Status::Failed, "the second section");

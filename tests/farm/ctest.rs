@@ -44,7 +44,7 @@ fn every_entry_is_judged_as_ctest_judges_it() {
     for suite in ["kind: ctest, dir", "kind: gtest, ctest"] {
         lab.job_of(&format!("{suite}: {tests:?}, env: {{TMPDIR: {tmp:?}}}"));
         let results = lab.run("--cpu-agents 2 --state state").expect(Verdict::Failed);
-        assert_eq!(results.statuses(), expected);
+        results.assert_statuses(&expected);
         results.assert_reason("fail_matches", Failed, "FAIL_REGULAR_EXPRESSION matches `ERROR`");
         results.assert_reason("hangs", Failed, "timed out after 1s");
         results.assert_reason("needs_bad_fixture", NotRun, "set-up, bad_set_up, did not pass");
@@ -147,7 +147,7 @@ fn a_job_that_chooses_its_own_gpu_is_refused_by_check_and_warned_of_by_run() {
     lab.job_of(
         "kind: command, cases: {a: ['true']}, variants: {v: {env: {ROCR_VISIBLE_DEVICES: 1}}}",
     );
-    let why = "job.yaml:3: ROCR_VISIBLE_DEVICES has no effect";
+    let why = "job.yaml:3: env: ROCR_VISIBLE_DEVICES has no effect";
     assert_has(lab.gfxfarm("check job.yaml").expect(2).stderr, why);
     assert_has(&lab.run("--cpu-agents 1").expect(Verdict::Passed).text, why);
 }

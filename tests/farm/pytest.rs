@@ -37,7 +37,7 @@ fn every_case_agrees_with_pytests_own_report() {
 
     lab.job_of("kind: pytest, paths: ['${build}/tests']");
     let results = lab.run("--cpu-agents 2 --build build --state state").expect(Verdict::Failed);
-    assert_eq!(results.statuses(), expected);
+    results.assert_statuses(&expected);
     results.assert_reason(&name("test_fails"), Status::Failed, "assert (2 + 2) == 5");
     results.assert_reason(
         &name("test_may_fail[False]"),

@@ -16,8 +16,13 @@ pub enum FetchError {
     Stopped,
     #[error("the controller no longer has {0}")]
     Missing(Digest),
-    #[error("it needs more than the agent's --cache-size of {}", ByteSize(*.0))]
+    #[error("it needs more than the cache's {}", ByteSize(*.0))]
     TooLarge(u64),
+    /// The same, in the words of the flag that set the limit.
+    #[error("it needs {} the agent's {flag} of {}", needed.map_or("more than".into(), |it| format!("{} of disk, more than", ByteSize(it))), ByteSize(*limit))]
+    OverLimit { needed: Option<u64>, flag: &'static str, limit: u64 },
+    #[error("it needs a download of {}, and {} of this month's --max-download are left", ByteSize(*needed), ByteSize(*left))]
+    OverAllowance { needed: u64, left: u64 },
     #[error("it needs {} under {}, where {} are free", ByteSize(*needed), path.display(), ByteSize(*free))]
     NoRoom { path: PathBuf, needed: u64, free: u64 },
     #[error(transparent)]
@@ -30,7 +35,10 @@ pub enum FetchError {
 
 impl FetchError {
     pub fn of_download(digest: Digest, error: client::Error) -> FetchError {
-        if error.status() == Some(404) { Self::Missing(digest) } else { Self::Download(error) }
+        match error {
+            client::Error::Refused { status: 404, .. } => Self::Missing(digest),
+            error => Self::Download(error),
+        }
     }
 
     pub fn is_disk_full(&self) -> bool {

@@ -2,10 +2,10 @@
 //!
 //! Each tree has a directory named by its digest. It holds the archives while they arrive, then
 //! `tree`, and last `size`, whose presence says that the tree is whole and whose time says when it
-//! was last used.
+//! was last used. Trees that come from manifests share files, and `size` is then each one's share.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -22,6 +22,7 @@ use crate::process::TICK;
 /// With this many times an archive's size free, the archive is assumed to fit without being
 /// measured. TheRock's archives grow about sixfold.
 const AMPLE_GROWTH: u64 = 16;
+pub(super) const MANIFEST: &str = "manifest";
 
 pub struct TreeCache {
     directory: PathBuf,
@@ -57,14 +58,7 @@ impl TreeCache {
         stop: &CancellationToken,
         archives: impl Fn(&Path) -> Result<Vec<PathBuf>, FetchError>,
     ) -> Result<CachedTree, FetchError> {
-        let held = self.hold(tree.digest())?;
-        let filling = self.lock(held.digest, "filling")?;
-        while !filling.try_exclusive()? {
-            if stop.is_cancelled() {
-                return Err(FetchError::Stopped);
-            }
-            std::thread::sleep(TICK);
-        }
+        let (held, _filling) = self.hold_to_fill(tree.digest(), stop)?;
         let is_whole = self.touch(held.digest);
         if is_whole {
             return Ok(held);
@@ -79,21 +73,60 @@ impl TreeCache {
         filled.map(|()| held)
     }
 
+    /// Waits until nobody else is making the tree.
+    pub(super) fn hold_to_fill(
+        &self,
+        digest: Digest,
+        stop: &CancellationToken,
+    ) -> Result<(CachedTree, Lock), FetchError> {
+        let (held, filling) = (self.hold(digest)?, self.lock(digest, "filling")?);
+        while !filling.try_exclusive()? {
+            if stop.is_cancelled() {
+                return Err(FetchError::Stopped);
+            }
+            std::thread::sleep(TICK);
+        }
+        Ok((held, filling))
+    }
+
+    pub(super) fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    /// The whole trees that have a manifest, most recently used first.
+    pub(super) fn with_manifests(&self) -> Vec<Digest> {
+        let found = self.digests().filter(|&it| self.entry(it).join(MANIFEST).exists());
+        let mut found = Vec::from_iter(found.filter_map(|it| Some((self.measure(it).0?, it))));
+        found.sort_unstable();
+        found.into_iter().rev().map(|(_, digest)| digest).collect()
+    }
+
+    /// A file's size is divided among the trees that share it, so every tree's changes with the others.
+    pub(super) fn recount(&self) {
+        for entry in self.with_manifests().into_iter().map(|digest| self.entry(digest)) {
+            let rewrite = |mut file: File| {
+                let used = file.metadata()?.modified()?;
+                write!(file, "{:020}", disk::size_of_tree(&entry.join("tree")))?;
+                file.set_modified(used)
+            };
+            let _ = File::options().write(true).open(entry.join("size")).and_then(rewrite);
+        }
+    }
+
     /// Removes unused trees, least recently used first, until `limit` is kept to or none is left.
     /// Tells whether it removed any.
     pub fn evict(&self, limit: u64) -> bool {
         let mut entries: Vec<_> =
             self.digests().map(|digest| (self.measure(digest), digest)).collect();
         entries.sort_unstable();
-        let mut total: u64 = entries.iter().map(|((_, size), _)| size).sum();
         let mut has_removed = false;
-        for ((_, size), digest) in entries {
-            if total <= limit {
+        for (_, digest) in entries {
+            if self.bytes() <= limit {
                 break;
             }
             match self.remove_if_unused(digest) {
                 Ok(true) => {
-                    total -= size;
+                    self.recount();
                     has_removed = true;
                 }
                 Ok(false) => {}
@@ -136,6 +169,7 @@ impl TreeCache {
         let entry = self.entry(tree.digest());
         fs::create_dir_all(&entry)?;
         disk::remove_tree(&entry.join("tree"))?;
+        let _ = fs::remove_file(entry.join(MANIFEST));
         self.evict(self.capacity - packed);
         let filled = archives(&entry).and_then(|archives| {
             self.check_room(&archives, packed, spare, stop)?;
@@ -144,7 +178,7 @@ impl TreeCache {
         match filled {
             // Keep the partial archives, so that the next try resumes them.
             Err(FetchError::Stopped) => {}
-            Err(FetchError::Download(ref error)) if error.is_transient() => {}
+            Err(FetchError::Download(ref error)) if error.may_pass() => {}
             Err(_) => {
                 let _ = disk::remove_tree(&entry);
             }
@@ -218,13 +252,13 @@ impl TreeCache {
     }
 
     /// Notes a use of the tree, and tells whether it is whole.
-    fn touch(&self, digest: Digest) -> bool {
+    pub(super) fn touch(&self, digest: Digest) -> bool {
         let size = File::options().write(true).open(self.entry(digest).join("size"));
         let is_marked = size.map(|file| file.set_modified(SystemTime::now())).is_ok();
         is_marked && self.entry(digest).join("tree").is_dir()
     }
 
-    fn hold(&self, digest: Digest) -> io::Result<CachedTree> {
+    pub(super) fn hold(&self, digest: Digest) -> io::Result<CachedTree> {
         let in_use = self.lock(digest, "in-use")?;
         in_use.0.lock_shared()?;
         Ok(CachedTree { digest, path: self.entry(digest).join("tree"), _in_use: Arc::new(in_use) })
@@ -238,12 +272,12 @@ impl TreeCache {
         File::options().read(true).write(true).create(true).truncate(false).open(path).map(Lock)
     }
 
-    fn entry(&self, digest: Digest) -> PathBuf {
+    pub(super) fn entry(&self, digest: Digest) -> PathBuf {
         self.directory.join(digest.hex())
     }
 }
 
-struct Lock(File);
+pub(super) struct Lock(File);
 
 impl Lock {
     fn try_exclusive(&self) -> io::Result<bool> {

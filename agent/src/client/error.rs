@@ -24,6 +24,9 @@ pub enum Error {
     /// `message` is the controller's, unchanged.
     #[error("{message}")]
     Refused { status: u16, message: String },
+    /// The answer is not in the controller's form, so it is a proxy's or another server's.
+    #[error("{url} answered {status}{}", if status.as_u16() == 413 { "; raise the limit on a request's body in the proxy before it" } else { ", which is not a controller's answer" })]
+    Intercepted { url: String, status: reqwest::StatusCode },
     #[error("{url} did not answer as a gfxfarm controller of this version does: {cause}")]
     Garbled { url: String, cause: String },
     #[error("the bytes stored as {0} do not match that digest")]
@@ -33,10 +36,11 @@ pub enum Error {
 }
 
 impl Error {
-    /// The HTTP status, if the controller answered.
+    /// The HTTP status, if there was an answer.
     pub fn status(&self) -> Option<u16> {
         match self {
             Error::Refused { status, .. } => Some(*status),
+            Error::Intercepted { status, .. } => Some(status.as_u16()),
             _ => None,
         }
     }
@@ -51,6 +55,12 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         matches!(self, Error::Unreachable { .. })
             || matches!(self.status(), Some(408 | 429 | 500..))
+    }
+
+    /// The same once the address is known to be right, when a proxy's refusal may well pass.
+    pub(crate) fn may_pass(&self) -> bool {
+        self.is_transient()
+            || (matches!(self, Error::Intercepted { .. }) && self.status() != Some(413))
     }
 
     pub(crate) fn unreachable(url: &str, cause: &dyn std::error::Error) -> Error {

@@ -1,6 +1,7 @@
 //! The HTTP client that agents and the command line use to reach a controller.
 
 mod api;
+mod blobs;
 mod body;
 mod error;
 mod partial;

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use gfxfarm_jobs::ability::Ability;
 use gfxfarm_jobs::device::{DeviceInfo, Os};
 use gfxfarm_jobs::id::AgentName;
-use gfxfarm_jobs::wire::{Condition, PROTOCOL, Poll};
+use gfxfarm_jobs::wire::{AgentVersion, Condition, PROTOCOL, Poll};
 use tokio::runtime::Handle;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio_util::sync::CancellationToken;
-use tracing::info;
+use tracing::{info, info_span};
 
 use super::options::Options;
 use super::setup::find_devices;
 use super::state_dir::StateDir;
-use crate::cache::{TreeCache, TreeFetcher};
+use super::status::limits_line;
+use crate::activity::ActivityLog;
+use crate::cache::{DownloadLimits, TreeCache, TreeFetcher};
 use crate::client::Client;
 use crate::devices::{Device, DeviceTable};
 use crate::error::Error;
@@ -79,15 +81,28 @@ impl Agent {
         // Should this future be dropped, the workers still stop.
         let _stop_workers = shutdown.clone().drop_guard();
         let table = DeviceTable::new(shutdown.clone());
+        let (activity, version) = (ActivityLog::open(state.root()), AgentVersion::own());
+        activity.change(|activity| activity.refusal = None);
+        let heading = format!("{name}, working for {} (agent {version})", client.url());
         let status_writer =
-            StatusWriter::create(state.root(), format!("{name}, working for {}", client.url()))?;
+            StatusWriter::create(state.root(), heading, limits_line(&options.choices))?;
         let cache_size =
             options.choices.max_disk.unwrap_or(options.cache_size).min(options.cache_size);
         let trees = TreeCache::new(
             options.shared_cache.clone().unwrap_or_else(|| state.cache()),
             cache_size.0,
         );
-        let cache = TreeFetcher::new(trees, client.clone(), runtime.clone());
+        let limits = DownloadLimits {
+            size_flag: if options.choices.max_disk == Some(cache_size) {
+                "--max-disk"
+            } else {
+                "--cache-size"
+            },
+            bytes_a_month: options.choices.max_download.map(|cap| cap.0),
+            tests_cannot_write: options.choices.confines() && cfg!(unix),
+        };
+        let cache =
+            TreeFetcher::new(trees, client.clone(), runtime.clone(), limits, activity.clone());
         let spool = Spool::new(
             state.spool(),
             client.clone(),
@@ -131,14 +146,23 @@ impl Agent {
                 .map(|key| LeaseVerifier::new(key, options.labels.clone()));
             let inputs =
                 InputCache::new(Arc::clone(&cache), client.clone(), runtime.clone(), verifier);
-            let root = state.root().to_owned();
-            let worker = Worker::new(device, health, inputs, spool.clone(), handle, commands, root);
+            let worker = Worker::new(
+                device,
+                health,
+                inputs,
+                spool.clone(),
+                handle,
+                commands,
+                activity.clone(),
+            );
             ready.push((limits, worker, own));
         }
         // Workers start only once each holds its known-good build, which another might evict.
         let mut workers = JoinSet::new();
         for (limits, worker, unsent) in ready {
-            workers.spawn_blocking(|| {
+            let span = info_span!("agent", agent = %name);
+            workers.spawn_blocking(move || {
+                let _span = span.entered();
                 limits.start();
                 worker.run(unsent);
             });
@@ -158,6 +182,7 @@ impl Agent {
             publisher: options.publisher,
             leaving: false,
             abilities,
+            version: Some(version),
         };
         let mut poller = Poller::new(client, table.clone(), privacy, poll);
         let mut was_idle = false;
@@ -170,7 +195,10 @@ impl Agent {
                 was_idle = true;
                 Ok(())
             }
-            refusal = poller.run() => Err(refusal.into()),
+            refusal = poller.run() => {
+                activity.change(|activity| activity.refusal = Some(refusal.to_string()));
+                Err(refusal.into())
+            }
             Some(ended) = workers.join_next() => ended.map_err(Error::from),
         };
         table.shut_down();

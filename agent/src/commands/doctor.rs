@@ -11,6 +11,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::options::Options;
+use super::setup::try_confinement;
 use crate::devices::{Device, DeviceOptions, KFD_NODES, discover, rocm};
 use crate::error::Error;
 use crate::health::{ProbeResult, probe};
@@ -55,6 +56,7 @@ pub async fn doctor(options: &DeviceOptions) -> Result<Diagnosis, Error> {
             diagnosis.add("left out", Status::Warning, why, None);
         }
         diagnosis.check_host(&host, &discovery.devices);
+        diagnosis.check_confinement(options)?;
         for device in discovery.devices {
             diagnosis.check_device(&host, device);
         }
@@ -127,6 +129,22 @@ impl Diagnosis {
                 );
             }
         }
+    }
+
+    fn check_confinement(&mut self, mut options: Options) -> Result<(), Error> {
+        let state = tempfile::tempdir().map_err(Error::file(&env::temp_dir()))?;
+        (options.state, options.cpu, options.choices.volunteer) = (state.path().into(), true, true);
+        options.devices =
+            DeviceOptions { sysfs: options.devices.sysfs, ..DeviceOptions::default() };
+        match try_confinement(&options)? {
+            Ok(()) => self.add("confinement", Status::Ok, "works", None),
+            Err(why) => {
+                let remedy =
+                    "a volunteer's agent, or one with --confine, takes no work until it does";
+                self.add("confinement", Status::Warning, why, Some(remedy));
+            }
+        }
+        Ok(())
     }
 
     fn check_device(&mut self, host: &Arc<Host>, device: Device) {

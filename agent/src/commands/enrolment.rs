@@ -8,7 +8,7 @@ use gfxfarm_jobs::signing::PublicKey;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::client::Transport;
+use crate::client::{Client, Transport};
 use crate::error::Error;
 
 #[derive(Serialize, Deserialize)]
@@ -18,6 +18,9 @@ pub struct Enrolment {
     pub publisher: PublicKey,
     pub agent: AgentName,
     pub token: String,
+    /// The only key whose programs `update` installs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_key: Option<PublicKey>,
 }
 
 impl Enrolment {
@@ -33,6 +36,10 @@ impl Enrolment {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             read => read.map(Some).map_err(Error::file(&file)),
         }
+    }
+
+    pub fn client(&self) -> Result<Client, Error> {
+        Ok(Client::with(&self.controller, &self.token, &self.transport)?)
     }
 
     /// Goes through a temporary file, which only its owner can read and which appears atomically.

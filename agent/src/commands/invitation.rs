@@ -20,6 +20,18 @@ pub struct Invitation {
     pub publisher: PublicKey,
     pub owner: OwnerName,
     pub secret: String,
+    /// The key that signs the agent's own updates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_key: Option<PublicKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub night: Option<NightCost>,
+}
+
+/// The largest of the farm's newest builds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct NightCost {
+    pub download: u64,
+    pub disk: u64,
 }
 
 #[derive(Debug, thiserror::Error)]

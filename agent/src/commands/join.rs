@@ -5,20 +5,22 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use clap::Parser;
+use bytesize::ByteSize;
+use clap::{CommandFactory, FromArgMatches};
 use gfxfarm_jobs::text::printable;
 use gfxfarm_jobs::wire::{Enrol, Enrolled, PROTOCOL};
 use tokio::task::spawn_blocking;
 
 use super::doctor::doctor;
 use super::enrolment::{Enrolment, user_state};
-use super::invitation::Invitation;
+use super::invitation::{Invitation, NightCost};
 use super::options::Options;
-use super::setup::check_options;
+use super::settings_file::{self, AgentFlags};
+use super::setup::try_confinement;
 use super::state_dir::StateDir;
 use crate::client::{Client, Transport};
 use crate::error::Error;
-use crate::platform;
+use crate::{platform, settings, update};
 
 #[derive(clap::Args)]
 pub struct Join {
@@ -42,13 +44,6 @@ pub struct Join {
     flags: Vec<String>,
 }
 
-#[derive(Parser)]
-#[command(no_binary_name = true, name = "join INVITATION --")]
-struct AgentFlags {
-    #[command(flatten)]
-    options: Options,
-}
-
 impl Join {
     /// `subcommand` is what makes this program serve as an agent, if it needs one.
     ///
@@ -64,17 +59,22 @@ impl Join {
         let directory = self.state.clone().or_else(user_state);
         let state = StateDir::open(&directory.ok_or_else(|| bad("--state", &"name a directory"))?)?;
         if let Some(joined) = Enrolment::load(state.root())? {
-            let file = Enrolment::file(state.root());
             let why = format!(
-                "this machine has joined {}; to join anew, delete {}",
-                joined.controller,
-                file.display()
+                "this machine has joined {}; to join anew, `leave` first",
+                joined.controller
             );
             return Err(bad("--state", &why));
         }
-        let mut flags = vec!["--state".to_owned(), state.root().to_string_lossy().into_owned()];
-        flags.extend(self.flags.iter().cloned());
-        let mut options = AgentFlags::try_parse_from(&flags).unwrap_or_else(|it| it.exit()).options;
+        let given = AgentFlags::command().get_matches_from(&self.flags);
+        let chosen = settings::of_flags(&AgentFlags::command(), &given);
+        let mut options =
+            AgentFlags::from_arg_matches(&given).unwrap_or_else(|it| it.exit()).options;
+        if chosen.contains_key("state") {
+            return Err(bad("--state", &"give it before the `--`"));
+        }
+        if options.choices.auto_update && invitation.agent_key.is_none() {
+            return Err(bad("--auto-update", &"this invitation names no key for updates"));
+        }
         options.choices.volunteer = true;
         if options.name.is_some() || options.publisher.is_some() || options.token_file.is_some() {
             return Err(bad(
@@ -82,33 +82,46 @@ impl Join {
                 &"the invitation settles these",
             ));
         }
-        let program = env::current_exe().map_err(Error::NoHelper)?.to_string_lossy().into_owned();
-        let command = [program].into_iter().chain(subcommand.map(String::from)).chain(flags);
 
         let diagnosis = doctor(&options.devices).await?;
         say(&diagnosis);
         if !diagnosis.has_devices() && !options.cpu {
             return Err(Error::NoGpu);
         }
-        let (checked, root) = (options.clone(), state.root().to_owned());
-        let confined = spawn_blocking(move || check_options(&Options { state: root, ..checked }));
-        say(confined.await??);
+        let checked = Options { state: state.root().to_owned(), ..options.clone() };
+        let trial = spawn_blocking(move || try_confinement(&checked)).await??;
+        say(match (options.choices.confines(), trial) {
+            (false, _) => "Tests will run unconfined, with all of your rights.\n".to_owned(),
+            (true, Ok(())) => {
+                "Tests will be confined: no home directory, credential or network.\n".to_owned()
+            }
+            (true, Err(why)) => {
+                format!("The agent takes no work until it can confine tests: {why}.\n")
+            }
+        });
+        say(cost_text(invitation.night));
         say(consent_text(&invitation));
         if !self.yes && !ask("Join?") {
             return Err(Error::NotAgreed);
         }
 
-        let Invitation { publisher, secret, .. } = invitation;
+        // `gfxfarm` is installed by other means, while the agent alone may be a mere download.
+        let own = env::current_exe().map_err(Error::NoHelper)?;
+        let program = if subcommand.is_some() { own } else { update::install(&own)? };
+        settings_file::write(state.root(), &chosen)?;
+        let Invitation { publisher, secret, agent_key, .. } = invitation;
         let request = Enrol { protocol: PROTOCOL, invitation: secret };
         let Enrolled { token, agent } = client.post("/v1/enrol", &request).await?;
         let controller = client.url().to_owned();
-        let enrolment = Enrolment { controller, transport, publisher, agent, token };
+        let enrolment = Enrolment { controller, transport, publisher, agent, token, agent_key };
         enrolment.save(state.root())?;
         say(format_args!("Joined as {}.", enrolment.agent));
         // Release the state directory's lock, which the service's agent needs.
         let directory = state.root().to_owned();
         drop(state);
-        self.offer_service(&Vec::from_iter(command), &directory)
+        let words = [program.to_string_lossy()].into_iter().chain(subcommand.map(Into::into));
+        let words = words.chain(["--state".into(), directory.to_string_lossy()]);
+        self.offer_service(&Vec::from_iter(words.map(String::from)), &directory)
     }
 
     fn offer_service(&self, command: &[String], state: &Path) -> Result<(), Error> {
@@ -124,17 +137,38 @@ impl Join {
     }
 }
 
-fn consent_text(Invitation { controller, owner, publisher, .. }: &Invitation) -> String {
+fn cost_text(night: Option<NightCost>) -> String {
+    let (which, NightCost { download, disk }) = match night {
+        Some(night) => ("This farm's newest build", night),
+        None => (
+            "A ROCm nightly typically",
+            NightCost { download: 2_300_000_000, disk: 13_000_000_000 },
+        ),
+    };
+    let [download, disk] = [download, disk].map(|bytes| ByteSize(bytes).display().si());
+    format!(
+        "{which} takes {download} to download and {disk} of disk. Each later night costs only what has \
+         changed,\nand at most as much again. --max-download and --max-disk set limits.\n"
+    )
+}
+
+fn consent_text(Invitation { controller, owner, publisher, agent_key, .. }: &Invitation) -> String {
+    let updates = agent_key.iter().map(|key| {
+        format!(
+            "Updates of the agent, which is not confined, must be signed with this one:\n  {key}\n"
+        )
+    });
+    let updates = String::from_iter(updates);
     format!(
         "This lends your machine to the test farm at {controller}, under the name {owner}.
 
 It will run only jobs and builds that are signed with this key, whose holder you must trust:
   {publisher}
-
+{updates}
 The farm will see:
   - your IP address, your operating system, and when the machine is free
   - each GPU's model, memory, PCI address, temperature and power
-  - the versions of your kernel, GPU driver, runtime and firmware
+  - the versions of this agent, your kernel, GPU driver, runtime and firmware
   - the tests' results, output and files
   - after a GPU fault, the kernel's lines about it
 

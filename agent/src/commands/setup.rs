@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gfxfarm_jobs::wire::AgentVersion;
 use tracing::info;
 
 use super::options::Options;
@@ -24,16 +25,14 @@ pub fn find_devices(name: &str, options: &Options) -> Result<(Arc<Host>, Vec<Dev
     Ok((host, discovery.devices))
 }
 
-/// Refuses the options that an agent would, and says whether it could confine tests.
-pub fn check_options(options: &Options) -> Result<String, Error> {
+/// Refuses the options that an agent would. The inner error says why it could not confine tests.
+pub fn try_confinement(options: &Options) -> Result<Result<(), String>, Error> {
     let (host, mut devices) = find_devices("rehearsal", options)?;
-    let device =
-        DeviceContext::new(&host, devices.remove(0), "rehearsal", options.state.join("join"));
-    Ok(match (options.choices.confines(), device.check_sandbox()) {
-        (false, _) => "Tests will run unconfined, with all of your rights.\n".to_owned(),
-        (true, Ok(())) => {
-            "Tests will be confined: no home directory, credential or network.\n".to_owned()
-        }
-        (true, Err(why)) => format!("The agent takes no work until it can confine tests: {why}.\n"),
-    })
+    let work = options.state.join("work/rehearsal");
+    Ok(DeviceContext::new(&host, devices.remove(0), "rehearsal", work).check_sandbox())
+}
+
+/// Shows that this program could serve with these options, and gives its version.
+pub fn rehearse(options: Options) -> Result<AgentVersion, Error> {
+    find_devices("rehearsal", &options.enrolled()?).map(|_| AgentVersion::own())
 }

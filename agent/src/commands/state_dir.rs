@@ -30,6 +30,30 @@ impl StateDir {
         Ok(StateDir { root, identity, _lock: lock })
     }
 
+    /// Whether an agent makes a file or directory of this name there.
+    pub fn owns(name: &str) -> bool {
+        const NAMES: [&str; 16] = [
+            "activity.json",
+            "activity.new",
+            "agent.log",
+            "cache",
+            "cache.locks",
+            "identity",
+            "lock",
+            "paused",
+            "settings.yaml",
+            "spool",
+            "status.json",
+            "status.lock",
+            "status.new",
+            "update-rejected",
+            "update-trial",
+            "work",
+        ];
+        NAMES.contains(&name)
+            || ["known-good-", "passed-", "paused-"].iter().any(|it| name.starts_with(it))
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }

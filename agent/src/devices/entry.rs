@@ -63,6 +63,8 @@ pub struct DeviceEntry {
     cancel_token: CancellationToken,
     /// Describes the current lease, until its programs have ended.
     task: Option<String>,
+    /// Why the last lease was given back unrun, if it was.
+    refusal: Option<String>,
 }
 
 impl DeviceEntry {
@@ -90,6 +92,7 @@ impl DeviceEntry {
             blockers: BTreeMap::new(),
             cancel_token: shutdown.child_token(),
             task: None,
+            refusal: None,
         }
     }
 
@@ -109,8 +112,8 @@ impl DeviceEntry {
         self.status.versions = versions;
     }
 
-    pub fn end_task(&mut self) {
-        self.task = None;
+    pub fn end_task(&mut self, refusal: Option<String>) {
+        (self.task, self.refusal) = (None, refusal);
     }
 
     pub fn cancel_token(&self) -> CancellationToken {
@@ -181,7 +184,10 @@ impl DeviceEntry {
                 format!("paused: {reason}")
             }
             (_, _, Condition::Busy { .. }) => "sending its results".to_owned(),
-            (_, _, Condition::Ready) => "idle: the farm has no work for it".to_owned(),
+            (_, _, Condition::Ready) => match &self.refusal {
+                Some(why) => format!("idle: it gave its last work back, since {why}"),
+                None => "idle: the farm has no work for it".to_owned(),
+            },
             (_, _, Condition::Unproven { reason, .. }) => {
                 format!("waiting for work that brings a GPU runtime: {reason}")
             }

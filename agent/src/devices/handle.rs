@@ -53,8 +53,8 @@ impl DeviceHandle {
     }
 
     /// The lease's programs have ended, though its reports may have yet to go.
-    pub fn end_task(&self) {
-        self.change(DeviceEntry::end_task);
+    pub fn end_task(&self, refusal: Option<String>) {
+        self.change(|entry| entry.end_task(refusal));
     }
 
     pub fn holds_gpu(&self) -> bool {

@@ -74,15 +74,21 @@ impl DeviceContext {
     /// A sandbox that can write under `directory`, or `None` if the agent confines nothing.
     pub fn sandbox(&self, directory: PathBuf, build: Option<&Path>) -> Option<SandboxMounts> {
         let policy = self.host.sandbox()?;
-        let dev = self.host.options().dev();
-        Some(policy.mounts(&self.hardware, &dev, self.launcher.helper(), directory, build))
+        Some(policy.mounts(
+            &self.hardware,
+            self.host.options(),
+            self.launcher.helper(),
+            directory,
+            build,
+        ))
     }
 
     /// Says why programs cannot be confined here, if they are meant to be.
     pub fn check_sandbox(&self) -> Result<(), String> {
         let mounts = self.sandbox(self.work.with_added_extension("trial"), None);
         let (Some(policy), Some(mounts)) = (self.host.sandbox(), mounts) else { return Ok(()) };
-        check_sandbox(policy, mounts, &self.launcher, self.variables(None))
+        let proc = self.host.options().sysfs().with_file_name("proc");
+        check_sandbox(policy, mounts, &self.launcher, self.variables(None), &proc)
     }
 
     /// What the kernel has said about this device since then.

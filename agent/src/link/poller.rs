@@ -17,6 +17,8 @@ const POLL_PATH: &str = "/v1/agent/poll";
 const LEAST_POLL_TIME: Duration = Duration::from_millis(100);
 /// A poll is repeated after this long, since one that a proxy dropped never gets an answer.
 const LONGEST_POLL_TIME: Duration = Duration::from_secs(30);
+/// They take about five seconds.
+const ODD_ANSWERS: u32 = 6;
 const LEAVE_TIME: Duration = Duration::from_secs(1);
 
 pub struct Poller {
@@ -62,12 +64,18 @@ impl Poller {
                         _ = changes.changed() => {}
                     }
                 }
-                Err(error) if matches!(error.status(), Some(401 | 403 | 409 | 426)) => {
+                Err(error @ client::Error::Refused { status: 401 | 403 | 409 | 426, .. }) => {
                     return error;
                 }
-                // Before the first contact, an odd answer means a wrong URL. Later it is likely a
-                // proxy's.
-                Err(error) if !error.is_transient() && !has_connected => return error,
+                // Before the first contact, odd answers that go on mean a wrong URL. Later they are
+                // likely a proxy's.
+                Err(error)
+                    if !error.is_transient()
+                        && !has_connected
+                        && backoff.waits() >= ODD_ANSWERS =>
+                {
+                    return error;
+                }
                 Err(error) => {
                     if !backoff.has_waited() {
                         warn!("{error}; trying again");

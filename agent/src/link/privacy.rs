@@ -52,7 +52,7 @@ impl Privacy {
         }
     }
 
-    pub fn is_on(&self) -> bool {
+    pub(crate) fn is_on(&self) -> bool {
         !self.paths.is_empty()
     }
 
@@ -69,14 +69,14 @@ impl Privacy {
         texts.into_iter().for_each(|text| self.text(text));
     }
 
-    pub fn condition(&self, condition: &mut Condition) {
+    pub(crate) fn condition(&self, condition: &mut Condition) {
         use Condition::{Paused, Sick, Unproven};
         if let Unproven { reason, .. } | Sick { reason } | Paused { reason } = condition {
             self.text(reason);
         }
     }
 
-    pub fn execution(&self, execution: &mut Execution) {
+    pub(crate) fn execution(&self, execution: &mut Execution) {
         let Some(notes) = &mut execution.notes else { return };
         self.texts(&mut notes.details.reason);
         for measurement in notes.details.measurements.values_mut() {
@@ -89,7 +89,7 @@ impl Privacy {
         }
     }
 
-    pub fn evidence(&self, evidence: &mut Evidence) {
+    pub(crate) fn evidence(&self, evidence: &mut Evidence) {
         let Evidence { output, kernel_log, versions, core_dump, samples: _ } = evidence;
         self.texts(kernel_log.iter_mut().chain(versions.values_mut()).chain([output]));
         // A core dump can hold any program's GPU memory.
@@ -99,11 +99,11 @@ impl Privacy {
     }
 
     /// A kernel that its owner built may carry their name.
-    pub fn versions(&self, versions: &mut Versions) {
+    pub(crate) fn versions(&self, versions: &mut Versions) {
         self.texts(versions.values_mut());
     }
 
-    pub fn close(&self, close: &mut Close) {
+    pub(crate) fn close(&self, close: &mut Close) {
         self.texts(close.broke.iter_mut().chain(&mut close.runtime));
         self.versions(&mut close.versions);
         match &mut close.end {
@@ -113,7 +113,7 @@ impl Privacy {
         }
     }
 
-    pub fn log(&self, log: &mut ShardLog) {
+    pub(crate) fn log(&self, log: &mut ShardLog) {
         let ShardLog { env, build, work, scratch, processes } = log;
         self.texts(env.values_mut().chain(build).chain([work, scratch]));
         for process in processes {
@@ -130,7 +130,7 @@ impl Privacy {
 
     /// Overwrites private paths in a test's file, keeping its length since it may be binary. User
     /// and host names are left: they could be data, and a confined test does not know them.
-    pub fn file(&self, path: &Path) -> io::Result<()> {
+    pub(crate) fn file(&self, path: &Path) -> io::Result<()> {
         for (pattern, _) in &self.paths {
             let bytes = fs::read(path)?;
             if pattern.is_match(&bytes) {

@@ -196,7 +196,7 @@ impl ReportSender {
 /// Whether retrying is pointless. A 401 is retried, since the token may yet be replaced.
 fn is_final(error: &Error) -> bool {
     matches!(error, Error::File { .. })
-        || matches!(error.status(), Some(status @ 400..500) if ![401, 408, 429].contains(&status))
+        || (matches!(error.status(), Some(400 | 402..500)) && !error.may_pass())
 }
 
 /// After a restart with a new token, a report can overtake the poll that ties it to this agent.

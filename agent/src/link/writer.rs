@@ -18,7 +18,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::page::{Entry, Page};
 
 /// Well under the controller's limit on a request, even after one more entry of the largest size.
-const PAGE_BYTES: usize = 2 << 20;
+const PAGE_BYTES: usize = 768 << 10;
 /// A page stays open for a quarter of the lease's age, within these bounds.
 const PAGE_TIME: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(2));
 /// How far the disk may lag behind, should the host freeze.

@@ -46,6 +46,12 @@ pub struct Choices {
     /// Bytes a second, for downloads and uploads together
     #[arg(long, value_name = "SIZE")]
     pub(crate) max_bandwidth: Option<ByteSize>,
+    /// The builds and job files to download in a calendar month
+    #[arg(long, value_name = "SIZE")]
+    pub(crate) max_download: Option<ByteSize>,
+    /// Install newer agents that the operator publishes, unasked
+    #[arg(long)]
+    pub(crate) auto_update: bool,
     /// Stand aside while a GPU is hotter than this
     #[arg(long, value_name = "CELSIUS", value_parser = clap::value_parser!(u8).range(30..=120))]
     pub(super) max_temperature: Option<u8>,
@@ -67,6 +73,21 @@ impl Choices {
         self.quiet_time.unwrap_or(Duration::from_secs(60))
     }
 
+    /// The limits that are set, as `set` takes them.
+    pub(crate) fn limits(&self) -> Vec<String> {
+        let sizes = [
+            ("max-disk", self.max_disk),
+            ("max-download", self.max_download),
+            ("max-memory", self.max_memory),
+            ("max-bandwidth", self.max_bandwidth),
+        ];
+        let sizes = sizes
+            .into_iter()
+            .filter_map(|(name, size)| Some(format!("{name} {}", size?.display().si())));
+        let heat = self.max_temperature.map(|celsius| format!("max-temperature {celsius}"));
+        self.hours.iter().map(|hours| format!("hours {hours}")).chain(sizes).chain(heat).collect()
+    }
+
     /// Refuses a limit that the agent could not enforce, rather than ignoring it.
     pub(crate) fn check(&self, options: &DeviceOptions, devices: &[Device]) -> Result<(), Error> {
         let refuse = |flag, why: &str| Err(Error::BadOption { flag, why: why.to_owned() });
@@ -74,10 +95,20 @@ impl Choices {
             let why = "a volunteer's agent never resets a GPU or reboots";
             return refuse("--reset-command and --reboot-command", why);
         }
+        if self.auto_update && cfg!(windows) {
+            return refuse(
+                "--auto-update",
+                "the service may not change its own program; use `update`",
+            );
+        }
         if self.max_bandwidth.is_some_and(|cap| cap < LEAST_BANDWIDTH) {
             return refuse("--max-bandwidth", "the least is 50kB");
         }
-        for (flag, cap) in [("--max-disk", self.max_disk), ("--max-memory", self.max_memory)] {
+        for (flag, cap) in [
+            ("--max-disk", self.max_disk),
+            ("--max-memory", self.max_memory),
+            ("--max-download", self.max_download),
+        ] {
             if cap.is_some_and(|cap| cap < ByteSize::mb(1)) {
                 return refuse(flag, "the least is 1MB; give a unit, as in 20GB");
             }

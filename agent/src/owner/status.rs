@@ -16,6 +16,8 @@ const LEAST_INTERVAL: Duration = Duration::from_millis(200);
 #[derive(Serialize, Deserialize)]
 pub struct Status {
     heading: String,
+    #[serde(default)]
+    limits: String,
     /// Why the controller was last out of reach, until it answers again.
     #[serde(rename = "trouble")]
     contact_error: Option<String>,
@@ -26,24 +28,29 @@ pub struct Status {
 pub struct StatusWriter {
     file: PathBuf,
     heading: String,
+    limits: String,
     _lock: File,
 }
 
 impl StatusWriter {
-    pub fn create(state: &Path, heading: String) -> Result<StatusWriter, Error> {
+    pub fn create(state: &Path, heading: String, limits: String) -> Result<StatusWriter, Error> {
         let file = state.join("status.json");
         let _ = fs::remove_file(&file);
         let lock = File::create(file.with_extension("lock"));
         let lock = lock.and_then(|lock| lock.lock().map(|()| lock)).map_err(Error::file(&file))?;
-        Ok(StatusWriter { file, heading, _lock: lock })
+        Ok(StatusWriter { file, heading, limits, _lock: lock })
     }
 
     pub async fn follow(&self, table: &DeviceTable) {
         let mut changes = table.subscribe();
         loop {
             let (heading, contact_error) = (self.heading.clone(), table.contact_error());
-            let written =
-                self.write(&Status { heading, contact_error, devices: table.activities() });
+            let written = self.write(&Status {
+                heading,
+                limits: self.limits.clone(),
+                contact_error,
+                devices: table.activities(),
+            });
             tokio::time::sleep(LEAST_INTERVAL).await;
             if written.is_ok() {
                 let _ = changes.changed().await;
@@ -86,6 +93,7 @@ impl fmt::Display for Status {
         }
         self.contact_error
             .iter()
-            .try_for_each(|why| write!(f, "\nOut of contact: {}", printable(why)))
+            .try_for_each(|why| write!(f, "\nOut of contact: {}", printable(why)))?;
+        write!(f, "\n{}", self.limits)
     }
 }

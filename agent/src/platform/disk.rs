@@ -46,7 +46,15 @@ pub fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// A file with several names counts in part for each.
 pub fn size_of_tree(path: &Path) -> u64 {
     let files = WalkDir::new(path).into_iter().flatten().filter(|it| it.file_type().is_file());
-    files.filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum()
+    files
+        .filter_map(|file| file.metadata().ok())
+        .map(|it| it.len() / files::names_of(&it).max(1))
+        .sum()
+}
+
+pub fn set_read_only(file: &fs::File, executable: bool) -> io::Result<()> {
+    files::set_read_only(file, executable)
 }

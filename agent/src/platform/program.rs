@@ -7,6 +7,8 @@ use std::{env, fmt, io};
 use gfxfarm_jobs::suite::Exit;
 use serde::{Deserialize, Serialize};
 
+use super::mounts::SandboxMounts;
+
 pub type Variables = BTreeMap<String, String>;
 
 /// Those of the named variables that this process has.
@@ -68,14 +70,4 @@ impl fmt::Display for ProgramEnd {
             ProgramEnd::KeeperLost => f.write_str("the program's parent process was killed"),
         }
     }
-}
-
-/// What a confined program sees, beyond the system's own programs and libraries.
-#[derive(Clone, Debug)]
-pub struct SandboxMounts {
-    /// Its `files`, `scratch`, `home` and `tmp` can be written.
-    pub directory: PathBuf,
-    pub readable: Vec<PathBuf>,
-    #[cfg_attr(windows, allow(dead_code))]
-    pub device_nodes: Vec<PathBuf>,
 }

@@ -1,5 +1,7 @@
 //! Tests that the sandbox works on this host, before any work depends on it.
 
+use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
@@ -9,6 +11,10 @@ use crate::platform::{self, ProgramEnd, SandboxMounts, Variables, disk};
 use crate::process::Launcher;
 
 const CHECK_TIME: Duration = Duration::from_secs(30);
+pub const APPARMOR_PROFILE: &str = include_str!("apparmor.profile");
+const APPARMOR_ADVICE: &str = "AppArmor keeps bubblewrap from starting; to allow it, run \
+    `gfxfarm-agent apparmor | sudo tee /etc/apparmor.d/gfxfarm && sudo systemctl reload apparmor`, \
+    and start the agent again";
 
 /// Starts a harmless program in the sandbox, or says why that is unsafe or fails.
 pub fn check_sandbox(
@@ -16,6 +22,7 @@ pub fn check_sandbox(
     mounts: SandboxMounts,
     launcher: &Launcher,
     env: Variables,
+    proc: &Path,
 ) -> Result<(), String> {
     if let Some(why) = policy.exposed_secret().or_else(platform::sandbox_problem) {
         return Err(why);
@@ -24,8 +31,12 @@ pub fn check_sandbox(
     let spec = confine(launcher.internal(&["--help"], env), Some(mounts));
     let captured = launcher.capture(&spec, CHECK_TIME, &CancellationToken::new());
     let _ = disk::remove_tree(&directory);
+    let restriction =
+        fs::read_to_string(proc.join("sys/kernel/apparmor_restrict_unprivileged_userns"));
+    let is_restricted = restriction.is_ok_and(|it| it.trim() == "1");
     match captured.ending() {
         _ if captured.succeeded() => Ok(()),
+        _ if is_restricted => Err(APPARMOR_ADVICE.into()),
         Some(ProgramEnd::CannotStart(why)) => Err(why.clone()),
         _ => Err(format!("a trial {}", captured.failure(CHECK_TIME))),
     }

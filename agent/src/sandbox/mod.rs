@@ -2,6 +2,7 @@
 
 mod check;
 mod policy;
+mod sysfs;
 
-pub use self::check::check_sandbox;
+pub use self::check::{APPARMOR_PROFILE, check_sandbox};
 pub use self::policy::{SandboxOptions, SandboxPolicy, confine, is_readable};

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::devices::{Device, PIN_VARIABLES};
+use super::sysfs;
+use crate::devices::{Device, DeviceOptions, PIN_VARIABLES};
 use crate::error::Error;
 use crate::platform::{self, ProgramSpec, SandboxMounts};
 
@@ -50,17 +51,16 @@ impl SandboxPolicy {
         })
     }
 
-    /// What a program on `device` sees. `dev` stands for /dev, and `helper` is the agent's program.
+    /// What a program on `device` sees. `helper` is the agent's program.
     pub fn mounts(
         &self,
         device: &Device,
-        dev: &Path,
+        options: &DeviceOptions,
         helper: &Path,
         directory: PathBuf,
         build: Option<&Path>,
     ) -> SandboxMounts {
-        let mut readable = self.shared.clone();
-        readable.extend(build.into_iter().chain([helper]).map(PathBuf::from));
+        let dev = options.dev();
         let device_nodes: Vec<PathBuf> = match &device.amd {
             Some(amd) => vec![dev.join("kfd"), amd.render_node.clone()],
             None if device.is_gpu() => {
@@ -71,7 +71,14 @@ impl SandboxPolicy {
             None => Vec::new(),
         };
         let device_nodes = device_nodes.iter().flat_map(std::path::absolute).collect();
-        SandboxMounts { directory, readable, device_nodes }
+        SandboxMounts {
+            directory,
+            build: build.map(PathBuf::from),
+            helper: helper.to_owned(),
+            shared: self.shared.clone(),
+            device_nodes,
+            sysfs: sysfs::visible(&options.sysfs(), device),
+        }
     }
 }
 
@@ -79,7 +86,7 @@ impl SandboxPolicy {
 pub fn is_readable(mounts: &SandboxMounts, path: &Path) -> bool {
     let Ok(path) = path.canonicalize() else { return true };
     let system = platform::SYSTEM_PATHS.iter().map(PathBuf::from);
-    let open = system.chain(mounts.readable.iter().cloned()).chain([mounts.directory.clone()]);
+    let open = system.chain(mounts.readable().cloned());
     open.filter_map(|open| open.canonicalize().ok()).any(|open| path.starts_with(open))
 }
 

@@ -96,12 +96,16 @@ impl InputCache {
         if let Some(verifier) = &self.verifier {
             verifier.check_choice(&source, lease, device.info())?;
         }
-        let fetch = |what: &str, tree: &Option<Tree>| {
-            let held = tree.as_ref().map(|tree| self.cache.fetch(tree, stop)).transpose();
+        let fetch = |what: &str, tree: &Option<Tree>, manifest| {
+            let held = tree.as_ref().map(|tree| self.cache.fetch(tree, manifest, stop)).transpose();
             held.map_err(|error| GiveBackReason::fetch(what, error))
         };
-        let (files, build) =
-            (fetch("the job's files", &source.files)?, fetch("the build", &lease.build)?);
+        let manifest = match &self.verifier {
+            Some(verifier) => verifier.signed_manifest(lease)?,
+            None => lease.manifest.as_ref(),
+        };
+        let files = fetch("the job's files", &source.files, None)?;
+        let build = fetch("the build", &lease.build, manifest)?;
 
         let (root, scratch) = (device.work().join("files"), device.work().join("scratch"));
         let work: PathBuf = root.join(source.job_dir()).components().collect();

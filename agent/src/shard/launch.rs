@@ -9,6 +9,7 @@ use gfxfarm_jobs::result::{CaseIndex, Details, Outcome};
 use gfxfarm_jobs::suite::{CaseEvent, Command, Launch, Next, Reader};
 use gfxfarm_jobs::wire::ProcessLog;
 
+use super::absence::Absences;
 use super::attempt::AttemptResult;
 use super::leased_cases::LeasedCases;
 use super::recorder::ShardRecorder;
@@ -44,6 +45,7 @@ pub fn run_launch(
         starting_since: Some(Instant::now()),
         suite_failure: None,
         stop_reason: None,
+        absences: Absences::new(),
     };
     if let Some(why) = runner.reader.obstacle().or_else(|| setup.missing_program(&launch.commands))
     {
@@ -79,6 +81,7 @@ struct LaunchRunner<'a> {
     suite_failure: Option<AttemptResult>,
     /// Once this is set, the program's output is kept but no longer parsed.
     stop_reason: Option<ShardStop>,
+    absences: Absences,
 }
 
 impl LaunchRunner<'_> {
@@ -96,6 +99,7 @@ impl LaunchRunner<'_> {
                 return (None, Next::Done);
             }
         };
+        self.absences = Absences::new();
         self.supervisor.started(Instant::now());
         self.supervisor.set_time_limit(command.time_limit);
         self.reader.started(&mut self.events);
@@ -154,7 +158,11 @@ impl LaunchRunner<'_> {
         let (mut last_check, mut runtime_due, mut was_overdue) = (started, TICK, false);
         while self.stop_reason.is_none() {
             self.recorder.save();
-            match tree.step(TICK) {
+            let event = tree.step(TICK);
+            if let Some(absence) = self.absences.look() {
+                self.supervisor.leave_out(absence);
+            }
+            match event {
                 ProgramEvent::Ended(ending) => return Some(ending),
                 ProgramEvent::Output(bytes) => self.on_output(bytes, lines, log, Instant::now()),
                 ProgramEvent::Quiet => {}
@@ -181,7 +189,11 @@ impl LaunchRunner<'_> {
             if self.wants_runtime() && now - started > runtime_due {
                 runtime_due += runtime_due.min(LONGEST_RUNTIME_INTERVAL);
                 let library = tree.libraries().into_iter().find(|it| rocm::is_gpu_runtime(it));
-                self.recorder.set_runtime(library);
+                let outside = |it: PathBuf| match &self.setup.sandbox {
+                    Some(sandbox) => sandbox.outside(&it.to_string_lossy()).into_owned().into(),
+                    None => it,
+                };
+                self.recorder.set_runtime(library.map(outside));
             }
         }
         None
@@ -227,7 +239,8 @@ impl LaunchRunner<'_> {
     fn on_line(&mut self, line: &str, now: Instant) {
         self.output.push_line(line);
         if self.stop_reason.is_none() {
-            self.reader.line(line, &mut self.events);
+            let outside = self.setup.sandbox.as_ref().map_or(line.into(), |it| it.outside(line));
+            self.reader.line(&outside, &mut self.events);
             self.apply_events(Some(line), now);
         }
     }
@@ -303,6 +316,14 @@ impl LaunchRunner<'_> {
         device.is_gpu() && skip.reason.as_deref().is_some_and(says_so)
     }
 
+    /// Why a failure now says nothing about the test, if it does not.
+    fn excuse(&self) -> Option<GiveBackReason> {
+        let slept = || GiveBackReason::Other("the machine was suspended meanwhile".into());
+        disk::is_full(&self.setup.work)
+            .then_some(GiveBackReason::DiskFull)
+            .or(self.absences.has_slept().then(slept))
+    }
+
     /// Records how a case ended, unless that needs the device checked first.
     fn end_attempt(&mut self, mut attempt: AttemptResult) {
         if attempt.outcome() == Outcome::Skipped && self.has_lost_its_gpu(attempt.details()) {
@@ -315,10 +336,10 @@ impl LaunchRunner<'_> {
             }
         } else if !attempt.outcome().is_failure() {
             self.recorder.record(attempt);
-        } else if disk::is_full(&self.setup.work) {
-            attempt.mark_interrupted(GiveBackReason::DiskFull.to_string());
+        } else if let Some(excuse) = self.excuse() {
+            attempt.mark_interrupted(excuse.to_string());
             self.recorder.record(attempt);
-            self.stop_reason = Some(GiveBackReason::DiskFull.into());
+            self.stop_reason = Some(excuse.into());
         } else {
             attempt.label_on(self.setup.device, self.output.text());
             if attempt.needs_device_check() {
@@ -349,6 +370,9 @@ impl LaunchRunner<'_> {
             {
                 suite_failure.mark_crashed();
             }
+        }
+        if self.suite_failure.is_some() && self.absences.has_slept() {
+            (self.suite_failure, self.stop_reason) = (None, self.excuse().map(Into::into));
         }
         self.recorder.save();
         match self.stop_reason.take() {

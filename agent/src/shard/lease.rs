@@ -14,7 +14,7 @@ use super::inputs::{InputCache, PreparedShard};
 use super::launch::run_launch;
 use super::leased_cases::LeasedCases;
 use super::listing::list_cases;
-use super::recorder::ShardRecorder;
+use super::recorder::{ShardRecorder, Tally};
 use super::setup::ShardSetup;
 use super::stop::{GiveBackReason, ShardStop};
 use crate::devices::{DeviceHandle, environment};
@@ -34,13 +34,26 @@ pub struct ShardContext<'a> {
     pub stop: &'a CancellationToken,
 }
 
-/// Writes the lease's last report whatever happens, and tells whether a full disk got in the way.
-pub fn run_lease(lease: Lease, writer: SpoolWriter, mut context: ShardContext<'_>) -> bool {
+/// What the worker and the owner learn of a lease.
+#[derive(Default)]
+pub struct LeaseSummary {
+    pub is_disk_full: bool,
+    /// Why it was given back unrun.
+    pub refusal: Option<String>,
+    pub tally: Tally,
+}
+
+/// Writes the lease's last report whatever happens.
+pub fn run_lease(lease: Lease, writer: SpoolWriter, mut context: ShardContext<'_>) -> LeaseSummary {
     let prepared = match prepare(&lease, &mut context) {
         Ok(prepared) => prepared,
         Err(reason) => {
             writer.close(reason.to_end(context.handle).into(), None);
-            return matches!(reason, GiveBackReason::DiskFull);
+            return LeaseSummary {
+                is_disk_full: matches!(reason, GiveBackReason::DiskFull),
+                refusal: matches!(reason, GiveBackReason::Other(_)).then(|| reason.to_string()),
+                ..LeaseSummary::default()
+            };
         }
     };
     let ShardContext { device, handle, health, inputs, privacy, stop } = context;
@@ -66,8 +79,9 @@ pub fn run_lease(lease: Lease, writer: SpoolWriter, mut context: ShardContext<'_
     let is_disk_full = matches!(ended, Err(ShardStop::GiveBack(GiveBackReason::DiskFull)));
     let check = close::check_device(&setup, &recorder, &ended, health, handle);
     let (end, evidence) = close::conclude(&setup, &mut recorder, &sensors, ended, check, handle);
+    let tally = recorder.tally();
     recorder.finish(&setup, privacy, end, evidence, health.sickness());
-    is_disk_full
+    LeaseSummary { is_disk_full, refusal: None, tally }
 }
 
 /// Fetches the lease's inputs, and makes sure that the device can run them.
@@ -145,9 +159,14 @@ fn run_work(
         verifier.check_cases(&**kind, context, &listing, leased.cases())?;
     }
     recorder.expect_outputs(&suite.outputs);
-    for launch in
-        kind.launches(context, &listing, leased.cases()).map_err(ShardStop::suite_failed)?
-    {
+    let launches =
+        kind.launches(context, &listing, leased.cases()).map_err(ShardStop::suite_failed)?;
+    if let Some(sandbox) = &setup.sandbox {
+        sandbox
+            .retarget_links(&context.scratch)
+            .map_err(|it| GiveBackReason::io("make a link", &it))?;
+    }
+    for launch in launches {
         if let Some(reason) = recorder.reason_to_give_back(setup.stop) {
             return Err(reason.into());
         }

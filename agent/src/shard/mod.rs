@@ -1,5 +1,6 @@
 //! Runs leases: each device's worker prepares a shard, supervises its launches and reports on it.
 
+mod absence;
 mod attempt;
 mod close;
 mod inputs;

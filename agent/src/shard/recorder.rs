@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use gfxfarm_jobs::blob::{self, Digest};
-use gfxfarm_jobs::result::CaseIndex;
+use gfxfarm_jobs::result::{CaseIndex, Outcome};
 use gfxfarm_jobs::wire::{Close, End, Evidence, ProcessLog, ShardLog};
 use tokio_util::sync::CancellationToken;
 
@@ -21,7 +21,14 @@ use crate::process::Excerpt;
 const OUTPUT_BUDGET: usize = 8 << 20;
 const TAIL_BYTES: usize = 256;
 
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub cases: u64,
+    pub failures: u64,
+}
+
 pub struct ShardRecorder {
+    tally: Tally,
     writer: SpoolWriter,
     log: ShardLog,
     log_bytes: usize,
@@ -40,6 +47,7 @@ pub struct ShardRecorder {
 impl ShardRecorder {
     pub fn new(writer: SpoolWriter, log: ShardLog) -> ShardRecorder {
         ShardRecorder {
+            tally: Tally::default(),
             writer,
             log,
             log_bytes: 0,
@@ -84,8 +92,14 @@ impl ShardRecorder {
     }
 
     fn write(&mut self, case: CaseIndex, attempt: AttemptResult, evidence: Option<Evidence>) {
+        self.tally.cases += u64::from(attempt.outcome() != Outcome::Interrupted);
+        self.tally.failures += u64::from(attempt.outcome().is_failure());
         let is_new_process = std::mem::take(&mut self.is_new_process);
         self.writer.record(case, attempt.into_execution_in(is_new_process), evidence);
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally
     }
 
     pub fn note_new_process(&mut self) {

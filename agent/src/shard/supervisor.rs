@@ -65,6 +65,12 @@ impl<'a> Supervisor<'a> {
         self.time_limit = limit;
     }
 
+    /// Takes a stretch in which the agent did not run off the clocks.
+    pub fn leave_out(&mut self, absence: Duration) {
+        self.since += absence;
+        self.last_output += absence;
+    }
+
     pub fn saw_output(&mut self, now: Instant) {
         self.last_output = now;
     }

@@ -6,10 +6,10 @@
 use gfxfarm_jobs::device::DeviceInfo;
 use gfxfarm_jobs::job::{Job, JobSource};
 use gfxfarm_jobs::result::CaseIndex;
-use gfxfarm_jobs::signing::{PublicKey, Subject};
+use gfxfarm_jobs::signing::{PublicKey, SigningError, Subject};
 use gfxfarm_jobs::suite::{Context, Kind, Listing};
 use gfxfarm_jobs::text::printable;
-use gfxfarm_jobs::wire::Lease;
+use gfxfarm_jobs::wire::{BuildManifest, Lease};
 use tracing::warn;
 
 use super::stop::GiveBackReason;
@@ -31,6 +31,24 @@ impl LeaseVerifier {
         [job].into_iter().chain(build).try_for_each(|(subject, signature)| {
             self.publisher.verify(subject, signature.as_ref()).map_err(refusal)
         })
+    }
+
+    /// One that the publisher has not signed is passed over, and the archives are used.
+    pub fn signed_manifest<'a>(
+        &self,
+        lease: &'a Lease,
+    ) -> Result<Option<&'a BuildManifest>, GiveBackReason> {
+        let Some((listed, tree)) = lease.manifest.as_ref().zip(lease.build.as_ref()) else {
+            return Ok(None);
+        };
+        match self
+            .publisher
+            .verify(Subject::Manifest(listed.manifest.digest, tree), listed.signature.as_ref())
+        {
+            Ok(()) => Ok(Some(listed)),
+            Err(SigningError::Unsigned(_) | SigningError::OtherSigner { .. }) => Ok(None),
+            Err(why) => Err(refusal(why)),
+        }
     }
 
     pub fn check_choice(

@@ -6,12 +6,14 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
+use gfxfarm_jobs::text::{count, printable};
 use gfxfarm_jobs::wire::{Condition, Lease};
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::{info, info_span, warn};
 
 use super::inputs::InputCache;
-use super::lease::{ShardContext, run_lease};
+use super::lease::{LeaseSummary, ShardContext, run_lease};
+use crate::activity::ActivityLog;
 use crate::devices::{DeviceHandle, WorkerCommand};
 use crate::health::HealthMonitor;
 use crate::host::DeviceContext;
@@ -32,6 +34,7 @@ pub struct Worker {
     commands: Receiver<WorkerCommand>,
     /// The state directory, on whose disk free space is measured.
     state: PathBuf,
+    activity: ActivityLog,
     pause: Option<DiskPause>,
 }
 
@@ -49,9 +52,10 @@ impl Worker {
         spool: Spool,
         handle: DeviceHandle,
         commands: Receiver<WorkerCommand>,
-        state: PathBuf,
+        activity: ActivityLog,
     ) -> Worker {
-        Worker { device, health, inputs, spool, handle, commands, state, pause: None }
+        let state = activity.directory().to_owned();
+        Worker { device, health, inputs, spool, handle, commands, state, activity, pause: None }
     }
 
     /// `unsent` are the reports that an earlier start left for this device.
@@ -83,7 +87,9 @@ impl Worker {
 
     fn work(&mut self, lease: Lease, stop: &CancellationToken) {
         let id = self.device.id();
-        info!("{id} takes {} of the suite {}", lease.id, lease.choice.suite);
+        let (lease_id, suite) = (lease.id.clone(), printable(&lease.choice.suite));
+        let _span = info_span!("shard", run = %lease_id.run, device = id).entered();
+        info!("{id} takes {lease_id} of the suite {suite}");
         let (writer, delivery) = self.spool.open(&lease.id, id, stop.clone());
         let context = ShardContext {
             device: &self.device,
@@ -93,8 +99,20 @@ impl Worker {
             privacy: self.spool.privacy(),
             stop,
         };
-        let is_disk_full = run_lease(lease, writer, context);
-        self.handle.end_task();
+        let LeaseSummary { is_disk_full, refusal, tally } = run_lease(lease, writer, context);
+        match &refusal {
+            Some(why) => warn!("giving {lease_id} back: {}", printable(why)),
+            None => info!(cases = tally.cases, failures = tally.failures, "{lease_id} has ended"),
+        }
+        self.activity.change(|activity| {
+            activity.cases += tally.cases;
+            activity.failures += tally.failures;
+            if tally.failures > 0 {
+                let failures = count(tally.failures, "failure");
+                activity.add_finding(format!("{failures} in {suite}, in run {}", lease_id.run));
+            }
+        });
+        self.handle.end_task(refusal);
         if is_disk_full {
             self.pause_for_disk();
         }

@@ -200,6 +200,7 @@ impl Farm {
             attempt: 2,
             job_signature: None,
             build_signature: None,
+            manifest: None,
             work,
         };
         self.order(Order::Work(Box::new(lease.clone())));

@@ -45,6 +45,7 @@ impl Signed {
             id: LeaseId { run: "run".parse().unwrap(), number: 0 },
             job,
             job_signature: key.sign(Subject::Job(job)).ok(),
+            manifest: None,
             build_signature: key.sign(Subject::Build(&build)).ok(),
             build: Some(build),
             choice: choice("shell", Some("dry")),

@@ -344,6 +344,7 @@ impl<R: Borrow<Run> + Send + Sync> Judged for EndedRun<R> {
         RunOutline {
             plan: Arc::clone(plan),
             summary: RunSummary {
+                queued: false,
                 tags: plan.tags.clone(),
                 run: id.clone(),
                 job: job.clone(),

@@ -24,6 +24,7 @@ const REQUESTS: Limit = Limit::new("requests with this token", 200, 5000);
 const VOLUNTEER_KIB: Limit = Limit::new("KiB sent with this token", 256, 4 << 20);
 const BAD_TOKENS: Limit = Limit::new("unknown tokens from this address", 1, 60);
 const VISITS: Limit = Limit::new("requests from this address with no token", 200, 5000);
+const PROGRAMS: Limit = Limit::new("downloads of the agent from this address", 1, 30);
 const ENROLMENTS: Limit = Limit::new("enrolments from this address", 1, 30);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -84,6 +85,10 @@ impl Limits {
 
     pub fn visit(&self, peer: Peer) -> Result<()> {
         self.spend(VISITS, peer.into(), 1)
+    }
+
+    pub fn program_download(&self, peer: Peer) -> Result<()> {
+        self.spend(PROGRAMS, peer.into(), 1)
     }
 
     pub fn enrolment(&self, peer: Peer) -> Result<()> {

@@ -2,71 +2,36 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::connect_info::Connected;
 use axum::serve::IncomingStream;
-use rustls::ServerConfig;
-use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
-use crate::error::{Cause, Error, Result};
-use crate::options::TlsOptions;
+use super::certificate::Certificate;
 
 /// Room for a whole fleet that reconnects at once.
 const BACKLOG: u32 = 16384;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
 
-/// `None` if the controller has no certificate.
-pub fn tls_acceptor(options: &TlsOptions) -> Result<Option<TlsAcceptor>> {
-    let (chain, key) = match (&options.tls_cert, &options.tls_key) {
-        (None, None) => return Ok(None),
-        (Some(chain), Some(key)) => (chain, key),
-        _ => return Err(Cause::Setting("give both --tls-cert and --tls-key".into()).into()),
-    };
-    let chain = read_pem(chain, "certificate", |pem| {
-        CertificateDer::from_pem_slice(pem)?;
-        CertificateDer::pem_slice_iter(pem).collect()
-    })?;
-    let key = read_pem(key, "private key", PrivateKeyDer::from_pem_slice)?;
-    #[allow(deprecated, reason = "ring builds with a C compiler alone")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .and_then(|config| config.with_no_client_auth().with_single_cert(chain, key))
-        .map_err(|why| Cause::Setting(format!("cannot use --tls-cert with --tls-key: {why}")))?;
-    Ok(Some(Arc::new(config).into()))
-}
-
-fn read_pem<T>(
-    file: &Path,
-    what: &str,
-    parse: impl Fn(&[u8]) -> Result<T, pem::Error>,
-) -> Result<T> {
-    let bad = |why| Error::from(Cause::Setting(format!("{}: {why}", file.display())));
-    let text = std::fs::read_to_string(file).map_err(|why| bad(why.to_string()))?;
-    parse(text.trim_start_matches('\u{feff}').as_bytes())
-        .map_err(|why| bad(format!("expected a PEM {what}: {why}")))
-}
-
 pub struct Listener {
     tcp: TcpListener,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Certificate>,
     /// Each is a task of its own, so that a silent client holds up no other.
     handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
 }
 
 impl Listener {
-    pub fn new(tcp: TcpListener, tls: Option<TlsAcceptor>) -> Listener {
+    pub fn new(tcp: TcpListener, tls: Option<Certificate>) -> Listener {
         Listener { tcp, tls, handshakes: JoinSet::new() }
+    }
+
+    pub fn certificate(&self) -> Option<Certificate> {
+        self.tls.clone()
     }
 
     pub fn scheme(&self) -> &'static str {
@@ -84,7 +49,7 @@ impl axum::serve::Listener for Listener {
                 (stream, peer) = axum::serve::Listener::accept(&mut self.tcp) => {
                     let _ = stream.set_nodelay(true);
                     let Some(tls) = &self.tls else { return (Either::Left(stream), peer) };
-                    let handshake = timeout(HANDSHAKE_TIME, tls.accept(stream));
+                    let handshake = timeout(HANDSHAKE_TIME, tls.acceptor().accept(stream));
                     self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
                 }
                 Some(ended) = self.handshakes.join_next() => {

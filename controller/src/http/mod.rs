@@ -2,6 +2,8 @@
 
 mod access;
 mod api;
+mod audit;
+mod certificate;
 mod limits;
 pub mod listener;
 mod refusal;
@@ -12,6 +14,7 @@ mod web;
 use std::sync::Arc;
 
 use self::access::Access;
+pub use self::certificate::Certificate;
 use self::state::AppState;
 use crate::services::Services;
 

@@ -13,7 +13,7 @@ use crate::system::now;
 pub async fn write_admin_token(store: &Store, state: &Path) -> Result<()> {
     let (secret, path) = (Store::new_secret(), state.join("admin.token"));
     write_secret(&path, &secret).map_err(Error::file(&path))?;
-    store.add_token(&secret, Role::Admin.into(), now()).await
+    store.add_token(&secret, Role::Admin.into(), now()).await.map(drop)
 }
 
 /// A temporary file is made for its owner alone, and appears whole.

@@ -7,8 +7,9 @@ use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::wire::{GateRequest, Prune};
 
 use super::all::Services;
+use super::chat::tell_chats;
 use super::gate::Keep;
-use super::webhook::Webhook;
+use super::webhook::Deliveries;
 use crate::error::Result;
 use crate::options::NightlyOptions;
 use crate::system::now;
@@ -19,15 +20,21 @@ const PRUNE_EVERY: Duration = Duration::from_secs(6 * 3600);
 
 pub struct Background {
     keep: Option<Duration>,
-    webhook: Option<Webhook>,
+    deliveries: Deliveries,
+    public_url: Option<String>,
 }
 
 impl Background {
     pub fn new(options: &NightlyOptions) -> Result<Background> {
-        Ok(Background { keep: options.keep, webhook: Webhook::new(options)? })
+        Ok(Background {
+            keep: options.keep,
+            deliveries: Deliveries::new(options)?,
+            public_url: options.public_url.as_ref().map(ToString::to_string),
+        })
     }
 
-    pub async fn run(&self, services: &Services) {
+    pub async fn run(&self, services: &Services, own_url: &str) {
+        let dashboard = self.public_url.as_deref().unwrap_or(own_url).trim_end_matches('/');
         let schedule = every(TICK, "keep the schedules", || services.schedules.start_due(now()));
         let measuring = tokio::sync::Mutex::default();
         let judge = every(TICK, "gate a scheduled run", || async {
@@ -39,9 +46,9 @@ impl Background {
             let started = bisect_scheduled_runs(services).await;
             services.bisections.advance_all().await.and(started)
         });
-        let deliver = every(TICK, "deliver to the webhook", || async {
-            let Some(webhook) = &self.webhook else { return Ok(()) };
-            webhook.deliver_due(&services.store).await
+        let tell = every(TICK, "tell the chats", || tell_chats(&services.store, dashboard));
+        let deliver = every(TICK, "deliver to the webhook", || {
+            self.deliveries.deliver_due(&services.store, dashboard)
         });
         let prune = every(PRUNE_EVERY, "prune", || async {
             let Some(keep) = self.keep else { return Ok(()) };
@@ -56,7 +63,7 @@ impl Background {
             );
             Ok(())
         });
-        tokio::join!(schedule, judge, control, bisect, deliver, prune);
+        tokio::join!(schedule, judge, control, bisect, tell, deliver, prune);
     }
 }
 

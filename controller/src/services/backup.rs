@@ -2,19 +2,22 @@
 //! so one also moves a farm between SQLite and PostgreSQL.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::text::count;
+use gfxfarm_jobs::wire::Role;
 
 use super::admin_token::write_admin_token;
 use crate::error::{Cause, Error, Result};
 use crate::options::Options;
 use crate::policy::model::Refused;
 use crate::store::{Blobs, Location, Snapshot, Store};
+use crate::system::now;
 
 /// Not the name that a controller uses, so that a backup never replaces a farm's own file.
 const DATABASE: &str = "backup.db";
@@ -53,17 +56,23 @@ impl Storage {
         let location = self.location()?;
         let mut snapshot = Snapshot::take(&location).await?;
         let archives = snapshot.archives().await?;
-        fs::create_dir_all(directory).map_err(Error::file(directory))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(directory)
+            .map_err(Error::file(directory))?;
         let drafts = tempfile::tempdir_in(directory).map_err(Error::file(directory))?;
         let empty = snapshot.prepare(&Location::Sqlite(drafts.path().join(DATABASE))).await?;
         let runs = snapshot.copy_to(empty).await?;
-        let (mut blobs, mut held) = (0, BTreeSet::new());
+        let mut copies = BlobCopies::default();
         // A blob is stored before any row names it, so copying them second misses none.
         if with_blobs {
             let (source, saved) = (self.blobs()?, Blobs::in_directory(&directory.join(BLOBS))?);
             check_for(archives.first(), &source).await?;
-            (blobs, held) = copy_blobs(&source, &saved).await?;
+            set_mode(&directory.join(BLOBS), 0o700)?;
+            copies = copy_blobs(&source, &saved).await?;
         }
+        let BlobCopies { made: blobs, held, damaged } = copies;
         let manifest = String::from_iter(held.iter().map(|digest| format!("{digest}\n")));
         let written = File::create(drafts.path().join(MANIFEST)).and_then(|mut file| {
             file.write_all(manifest.as_bytes()).and_then(|()| file.sync_all())
@@ -71,9 +80,20 @@ impl Storage {
         written.map_err(Error::file(directory))?;
         for name in [MANIFEST, DATABASE] {
             let path = directory.join(name);
+            set_mode(&drafts.path().join(name), 0o600)?;
             fs::rename(drafts.path().join(name), &path).map_err(Error::file(&path))?;
         }
         File::open(directory).and_then(|it| it.sync_all()).map_err(Error::file(directory))?;
+        if let Some(first) = damaged.first() {
+            return Err(Error::damaged(format!(
+                "the blob {first} does not match its digest{}; all else is backed up. Send it again, or delete it from the blob store",
+                if damaged.len() > 1 {
+                    format!(", nor do {} more", damaged.len() - 1)
+                } else {
+                    String::new()
+                }
+            )));
+        }
         match archives.iter().filter(|it| with_blobs && !held.contains(it)).count() {
             0 => Ok(Copied { database: location.to_string(), runs, blobs }),
             lost => Err(Error::damaged(format!(
@@ -91,7 +111,7 @@ impl Storage {
         let location = self.location()?;
         let empty = snapshot.prepare(&location).await?;
         let (saved, target) = (directory.join(BLOBS), self.blobs()?);
-        let (blobs, held) = match saved.exists() {
+        let BlobCopies { made: blobs, held, .. } = match saved.exists() {
             true => copy_blobs(&Blobs::in_directory(&saved)?, &target).await?,
             false => Default::default(),
         };
@@ -102,6 +122,18 @@ impl Storage {
         write_admin_token(&store, &self.state).await?;
         store.close().await;
         Ok(Copied { database: location.to_string(), runs, blobs })
+    }
+
+    /// Makes an admin token for whoever can write to the database, while controllers serve or not.
+    pub async fn recover_admin_token(&self) -> Result<String> {
+        let location = self.location()?;
+        drop(Snapshot::take(&location).await?);
+        let (store, secret) =
+            (Store::open_beside_controller(&location).await?, Store::new_secret());
+        let token = store.add_token(&secret, Role::Admin.into(), now()).await?;
+        store.audit("someone with access to the database", "token recover", &token.holder()).await;
+        store.close().await;
+        Ok(secret)
     }
 
     fn location(&self) -> Result<Location> {
@@ -144,25 +176,52 @@ fn unless_missing<T>(found: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Gives how many had to be copied, and all of the source's that the target now holds.
-async fn copy_blobs(source: &Blobs, target: &Blobs) -> Result<(u64, BTreeSet<Digest>)> {
+/// A backup has logs, builds and chats' addresses, which are for the farm's readers alone.
+fn set_mode(path: &Path, mode: u32) -> Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(mode)).map_err(Error::file(path))
+}
+
+#[derive(Default)]
+struct BlobCopies {
+    made: u64,
+    /// All of the source's that the target now holds.
+    held: BTreeSet<Digest>,
+    damaged: Vec<Digest>,
+}
+
+async fn copy_blobs(source: &Blobs, target: &Blobs) -> Result<BlobCopies> {
     let sizes: BTreeMap<_, _> = target.list().try_collect().await?;
     let listed: Vec<_> = source.list().try_collect().await?;
     let (there, wanted): (Vec<_>, Vec<_>) =
         listed.into_iter().partition(|(digest, size)| sizes.get(digest) == Some(size));
-    let copies = stream::iter(wanted).map(|(digest, _)| copy_blob(digest, source, target));
-    let copied: Vec<_> = copies.buffer_unordered(BLOBS_AT_ONCE).try_collect().await?;
-    let copied = Vec::from_iter(copied.into_iter().flatten());
-    Ok((copied.len() as u64, there.into_iter().map(|(digest, _)| digest).chain(copied).collect()))
+    let mut copies = BlobCopies {
+        held: there.into_iter().map(|(digest, _)| digest).collect(),
+        ..BlobCopies::default()
+    };
+    let outcomes = stream::iter(wanted)
+        .map(async |(digest, _)| (digest, copy_blob(digest, source, target).await));
+    let mut outcomes = outcomes.buffer_unordered(BLOBS_AT_ONCE);
+    while let Some((digest, outcome)) = outcomes.next().await {
+        match unless_missing(outcome) {
+            // It was pruned since it was listed, because nothing needs it.
+            Ok(None) => {}
+            Ok(Some(())) => {
+                copies.made += 1;
+                copies.held.insert(digest);
+            }
+            Err(error) if error.is_refusal() => {
+                tracing::error!(blob = %digest, "a blob does not match its digest, and is left out");
+                copies.damaged.push(digest);
+                // An earlier backup may have it from before the damage.
+                copies.held.extend(sizes.contains_key(&digest).then_some(digest));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(copies)
 }
 
-async fn copy_blob(digest: Digest, source: &Blobs, target: &Blobs) -> Result<Option<Digest>> {
-    // One that has gone since it was listed was pruned, because nothing needs it.
-    let Some(bytes) = unless_missing(source.read(digest, 0).await)? else { return Ok(None) };
-    match target.write(digest, u64::MAX, bytes.map_err(Error::damaged)).await {
-        Err(error) if error.is_refusal() => {
-            Err(Error::damaged(format!("the blob {digest} does not match its digest")))
-        }
-        written => written.map(|()| Some(digest)),
-    }
+async fn copy_blob(digest: Digest, source: &Blobs, target: &Blobs) -> Result<()> {
+    let bytes = source.read(digest, 0..u64::MAX).await?;
+    target.write(digest, u64::MAX, bytes.map_err(Error::damaged)).await
 }

@@ -133,7 +133,13 @@ impl Channels {
             size => size?,
         };
         let tree = Tree { archives: vec![Blob { digest, size }] };
-        Ok(SubmittedBuild { tree, inventory: None, signature: None, publication: None })
+        Ok(SubmittedBuild {
+            tree,
+            inventory: None,
+            signature: None,
+            publication: None,
+            manifest: None,
+        })
     }
 }
 

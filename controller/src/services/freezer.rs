@@ -15,7 +15,7 @@ use crate::policy::model::{Refused, Time};
 use crate::policy::results::{Listings, RunOutline, render_news};
 use crate::store::{Blobs, FrozenReport, FrozenRun, Lessons, NamePages, Part, Store, StoredRun};
 use crate::system::{now, off_thread, release_freed_memory};
-use crate::views::{Headline, Overview};
+use crate::views::{Headline, Overview, RunUsage};
 use crate::writer::WriterHandle;
 
 /// How far back other builds' runs say something about a pool.
@@ -232,6 +232,7 @@ fn pack(
         names,
         scores,
         report: None,
+        usage: RunUsage::of(outline),
         lessons: match run {
             Replayed::Current(run) if run.plan().line_place().is_some() => Some(Lessons::of(run)?),
             _ => None,

@@ -78,6 +78,9 @@ impl Retention {
             self.store.forget_before(cutoff).await?;
             self.writer.call(move |farm, _| farm.remove_absent_hosts(cutoff)).await?;
             self.store.delete_damaged_hosts().await?;
+            self.blobs
+                .delete_parts_before(Time(now.0.saturating_sub(GRACE.as_millis() as u64)))
+                .await?;
             self.collect_blobs(&mut pruned, now).await?;
         }
         Ok(pruned)

@@ -12,6 +12,7 @@ use gfxfarm_jobs::wire::{
 
 use super::run_ids::derived_run_id;
 use super::submissions::{Submissions, check_name};
+use super::webhook::web_address;
 use crate::error::{Error, Result};
 use crate::policy::model::{Refused, Submitter, Time};
 use crate::policy::plan::Timetable;
@@ -47,6 +48,9 @@ impl Schedules {
         let timetable = Timetable::new(&schedule).map_err(Refused::Invalid)?;
         if timetable.after(now()).is_none() {
             return Err(Refused::Invalid(format!("`{}` never comes round", schedule.cron)).into());
+        }
+        if let Some(chat) = &schedule.notify {
+            web_address(chat).map_err(|why| Refused::Invalid(format!("--notify {why}")))?;
         }
         if schedule.channels.len() != schedule.submission.builds.len() {
             return Err(Refused::Invalid(

@@ -169,14 +169,21 @@ impl Submissions {
     }
 
     pub async fn build(&self, build: SubmittedBuild) -> Result<Build> {
-        let SubmittedBuild { tree, inventory, signature, .. } = build;
+        let SubmittedBuild { tree, inventory, signature, manifest, .. } = build;
         check_signature(Subject::Build(&tree), signature.as_ref())?;
         self.check_tree(&tree).await?;
+        if let Some(listed) = &manifest {
+            check_signature(
+                Subject::Manifest(listed.manifest.digest, &tree),
+                listed.signature.as_ref(),
+            )?;
+            self.check_tree(&Tree { archives: vec![listed.manifest, listed.pack] }).await?;
+        }
         let inventory = match inventory {
             Some(digest) => Some(self.blobs.get_packed(digest).await?),
             None => None,
         };
-        Ok(Build { tree, inventory, signature })
+        Ok(Build { tree, inventory, signature, manifest })
     }
 
     async fn check_tree(&self, tree: &Tree) -> Result<()> {

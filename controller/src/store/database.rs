@@ -11,7 +11,7 @@ use super::location::{Access, Location};
 use super::lookups::Lookups;
 use super::schema;
 use super::token::Token;
-use crate::error::Result;
+use crate::error::{Cause, Result};
 
 const CONNECTIONS: u32 = 8;
 /// One for a transaction, while the pool checks the one from the transaction before.
@@ -37,6 +37,21 @@ impl Store {
         let mut connection = location.connect(Access::Write).await?;
         schema::migrate(&mut connection, schema::LATEST).await?;
         connection.close().await?;
+        Store::connect(&location, lock).await
+    }
+
+    /// For a small change while a controller may be serving. It neither locks nor upgrades.
+    pub async fn open_beside_controller(location: &Location) -> Result<Store> {
+        if schema::version(&mut location.connect(Access::Read).await?).await? < schema::LATEST {
+            return Err(Cause::Setting(
+                "the database is of an older gfxfarm; upgrade its controller first".into(),
+            )
+            .into());
+        }
+        Store::connect(location, None).await
+    }
+
+    async fn connect(location: &Location, lock: Option<File>) -> Result<Store> {
         let (pool, writer_pool) = (location.pool(CONNECTIONS)?, location.pool(WRITER_CONNECTIONS)?);
         // The first connection to SQLite changes its journal mode, for which it must be alone.
         pool.acquire().await?;

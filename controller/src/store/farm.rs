@@ -13,6 +13,7 @@ use super::encoding::{from_json, parse, to_json};
 use super::journal::{JournalRows, Row, read_row};
 use super::lines::place_new_run;
 use super::runs::set_aside;
+use super::schema;
 use crate::error::{Cause, Error, Result};
 use crate::policy::farm::{Changes, Farm, Opened, RunChanges, missing_entries};
 use crate::policy::fleet::FleetChanges;
@@ -71,9 +72,13 @@ impl Store {
     pub async fn begin(&self) -> Result<Transaction<'_>> {
         let mut sql = self.writer_pool().begin().await?;
         let raise = query_as(
-            "UPDATE farm SET latest_revision = latest_revision + 1 RETURNING latest_revision, removal_revision",
+            "UPDATE farm SET latest_revision = latest_revision + 1
+             RETURNING latest_revision, removal_revision, (SELECT MAX(version) FROM _sqlx_migrations)",
         );
-        let (revision, removal_revision) = raise.fetch_one(&mut *sql).await?;
+        let (revision, removal_revision, version) = raise.fetch_one(&mut *sql).await?;
+        if version > schema::LATEST {
+            return Err(Cause::NewerSchema(version).into());
+        }
         Ok(Transaction { store: self, sql, revision, removal_revision })
     }
 

@@ -9,12 +9,13 @@ use super::database::Store;
 use super::encoding::{pack, to_json};
 use super::lessons::Lessons;
 use super::scores::ScorePages;
+use super::usage::insert_usage;
 use super::writes::Writes;
 use crate::error::Result;
 use crate::policy::model::Time;
 use crate::policy::results::Contents;
 use crate::system::off_thread;
-use crate::views::{CaseTable, Headline, Overview};
+use crate::views::{CaseTable, Headline, Overview, RunUsage};
 
 /// The optional parts are those that a run of the first release may have already.
 pub struct FrozenRun {
@@ -28,6 +29,7 @@ pub struct FrozenRun {
     pub scores: Option<ScorePages>,
     pub report: Option<FrozenReport>,
     pub lessons: Option<Lessons>,
+    pub usage: RunUsage,
 }
 
 pub struct FrozenReport {
@@ -49,6 +51,7 @@ impl Store {
             scores,
             report,
             lessons,
+            usage,
         } = frozen;
         let pack_rest = move || {
             let report =
@@ -95,6 +98,7 @@ impl Store {
         if let Some(lessons) = &lessons {
             lessons.write_pools(&mut transaction, now).await?;
         }
+        insert_usage(&usage, &mut transaction).await?;
         Ok(transaction.commit().await?)
     }
 

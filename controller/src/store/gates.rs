@@ -50,6 +50,7 @@ impl Store {
         let change = change.bind(verdict.to_string()).bind(report.run.as_str());
         if change.execute(&mut *transaction).await?.rows_affected() > 0 {
             let GateReport { run, job, reasons, tags, .. } = report.clone();
+            tracing::info!(%run, job, %verdict, "the gate has decided");
             let decided = Announcement::GateDecided { run, job, verdict, reasons, tags };
             self.announce(&mut transaction, &decided, now).await?;
         }

@@ -18,6 +18,8 @@ const SQLITE_SETUP: &str =
 const POSTGRES_SETUP: &str = "SELECT set_config(name, '10s', false) FROM pg_settings
     WHERE name IN ('idle_in_transaction_session_timeout', 'tcp_user_timeout') AND setting = '0'";
 const POSTGRES_CONNECT_TIME: Duration = Duration::from_secs(10);
+/// No server restarts as fast as this, so a busy connection is spared the test.
+const TRUSTED_IDLE_TIME: Duration = Duration::from_millis(50);
 
 pub enum Location {
     Postgres(String),
@@ -67,13 +69,29 @@ impl Location {
     pub(super) async fn connect(&self, access: Access) -> Result<AnyConnection> {
         let url = self.url(access)?;
         let connected = tokio::time::timeout(POSTGRES_CONNECT_TIME, AnyConnection::connect(&url));
-        Ok(connected.await.map_err(|_| Cause::DatabaseSilent(POSTGRES_CONNECT_TIME))??)
+        match connected.await.map_err(|_| Cause::DatabaseSilent(POSTGRES_CONNECT_TIME))? {
+            // The driver always sends it, and gfxfarm stores no floats.
+            Err(error) if error.to_string().contains("extra_float_digits") => {
+                let advice =
+                    "add `ignore_startup_parameters = extra_float_digits` to pgbouncer.ini";
+                Err(Cause::Setting(format!("--database: {error}; {advice}")).into())
+            }
+            connected => Ok(connected?),
+        }
     }
 
     pub(super) fn pool(&self, connections: u32) -> Result<AnyPool> {
         let options = AnyPoolOptions::new().max_connections(connections).test_before_acquire(false);
         let (options, setup) = match self {
             Location::Postgres(_) => {
+                let options = options.before_acquire(|connection, about| {
+                    Box::pin(async move {
+                        if about.idle_for > TRUSTED_IDLE_TIME {
+                            connection.ping().await?;
+                        }
+                        Ok(true)
+                    })
+                });
                 (options.acquire_timeout(POSTGRES_CONNECT_TIME), POSTGRES_SETUP)
             }
             Location::Sqlite(_) => (options, SQLITE_SETUP),

@@ -1,9 +1,12 @@
 //! The database and the blobs. One set of queries serves SQLite and PostgreSQL, a file to a subject.
 
+mod audit;
 mod bisections;
+mod blob_parts;
 mod blobs;
 mod cases;
 mod channels;
+mod chats;
 mod copy;
 mod damage;
 mod database;
@@ -18,6 +21,7 @@ mod location;
 mod lookups;
 mod outbox;
 mod overviews;
+mod releases;
 mod retention;
 mod runs;
 mod schedules;
@@ -27,11 +31,14 @@ mod scores;
 mod tests;
 mod token;
 mod tokens;
+mod usage;
 mod writes;
 
 pub use self::bisections::StoredBisection;
+pub use self::blob_parts::Upload;
 pub use self::blobs::Blobs;
 pub use self::cases::{CasePages, NamePages};
+pub use self::chats::{Told, UntoldSlot};
 pub use self::copy::Snapshot;
 pub use self::damage::Part;
 pub use self::database::Store;

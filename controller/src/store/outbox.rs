@@ -12,6 +12,8 @@ use crate::policy::model::Time;
 pub struct Notification {
     pub id: String,
     pub body: String,
+    /// Its address. Empty for the operator's signed webhook.
+    pub chat: String,
     pub written: Time,
     pub attempts: u32,
 }
@@ -23,6 +25,22 @@ struct Body<'a> {
     timestamp: String,
 }
 
+pub(super) async fn enqueue(
+    transaction: &mut Transaction<'static, Any>,
+    chat: &str,
+    body: &impl Serialize,
+    now: Time,
+) -> Result<()> {
+    query("INSERT INTO outbox (id, body, written_at, due_at, attempts, chat) VALUES ($1, $2, $3, $3, 0, $4)")
+        .bind(format!("msg_{}", hex::encode(rand::random::<[u8; 12]>())))
+        .bind(to_json(body)?)
+        .bind(now.0 as i64)
+        .bind(chat)
+        .execute(&mut **transaction)
+        .await?;
+    Ok(())
+}
+
 impl Store {
     pub(super) async fn announce(
         &self,
@@ -31,11 +49,7 @@ impl Store {
         now: Time,
     ) -> Result<()> {
         if self.has_webhook() {
-            query("INSERT INTO outbox (id, body, written_at, due_at, attempts) VALUES ($1, $2, $3, $3, 0)")
-                .bind(format!("msg_{}", hex::encode(rand::random::<[u8; 12]>())))
-                .bind(to_json(&Body { announcement, timestamp: now.to_string() })?)
-                .bind(now.0 as i64)
-                .execute(&mut **transaction)
+            enqueue(transaction, "", &Body { announcement, timestamp: now.to_string() }, now)
                 .await?;
         }
         Ok(())
@@ -43,12 +57,16 @@ impl Store {
 
     pub async fn due_notification(&self, now: Time) -> Result<Option<Notification>> {
         let row = query_as(
-            "SELECT id, body, written_at, attempts FROM outbox WHERE due_at <= $1
-             ORDER BY due_at LIMIT 1",
+            "SELECT id, body, written_at, attempts, chat FROM outbox WHERE due_at <= $1 AND (chat <> '' OR $2 = 1)
+             ORDER BY due_at, written_at LIMIT 1",
         );
-        let row: Option<(_, _, i64, i64)> =
-            row.bind(now.0 as i64).fetch_optional(self.pool()).await?;
-        Ok(row.map(|(id, body, written, attempts)| Notification {
+        let row: Option<(_, _, i64, i64, _)> = row
+            .bind(now.0 as i64)
+            .bind(i64::from(self.has_webhook()))
+            .fetch_optional(self.pool())
+            .await?;
+        Ok(row.map(|(id, body, written, attempts, chat)| Notification {
+            chat,
             id,
             body,
             written: Time(written as u64),

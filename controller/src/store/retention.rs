@@ -23,7 +23,8 @@ const RUN_ROWS: [&str; 8] = [
     "DELETE FROM score_pages WHERE run = $1",
     "DELETE FROM scorecards WHERE run = $1",
 ];
-const OLD_ROWS: [&str; 4] = [
+const OLD_ROWS: [&str; 5] = [
+    "DELETE FROM device_time WHERE ended_at < $1",
     "DELETE FROM bisections WHERE ended_at < $1 AND id NOT IN (SELECT bisection FROM run_bisections)",
     "DELETE FROM slots WHERE slot_at < $1 AND submission = '' AND run NOT IN (SELECT id FROM runs)",
     "DELETE FROM pool_records WHERE ended_at < $1",
@@ -139,6 +140,7 @@ impl Store {
         let texts = query_scalar(
             "SELECT build FROM publications WHERE build <> ''
              UNION ALL SELECT schedule FROM schedules
+             UNION ALL SELECT signed FROM agent_releases
              UNION ALL SELECT submission FROM slots WHERE submission <> ''",
         );
         let packed = query_scalar(

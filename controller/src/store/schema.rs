@@ -10,6 +10,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("farm", include_str!("../../migrations/1_farm.sql")),
     ("frozen cases", include_str!("../../migrations/2_frozen_cases.sql")),
     ("lines", include_str!("../../migrations/3_lines.sql")),
+    ("oversight", include_str!("../../migrations/4_oversight.sql")),
 ];
 pub const LATEST: i64 = MIGRATIONS.len() as i64;
 

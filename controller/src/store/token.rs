@@ -19,6 +19,7 @@ pub struct TokenSpec {
     pub role: Role,
     pub owner: Option<OwnerName>,
     pub invited_until: Option<Time>,
+    pub expires: Option<Time>,
 }
 
 impl Token {
@@ -26,6 +27,12 @@ impl Token {
     pub fn caller(&self) -> Caller {
         let owner = || self.owner.as_ref().map_or_else(|| self.id.clone(), ToString::to_string);
         Caller { token: self.id.clone(), volunteer: (self.role == Role::Volunteer).then(owner) }
+    }
+
+    /// Who holds it, in words.
+    pub fn holder(&self) -> String {
+        let token = format!("{} token {}", self.role, self.id);
+        self.owner.as_ref().map_or(token.clone(), |owner| format!("{owner} ({token})"))
     }
 
     pub fn submitter(&self) -> Submitter {
@@ -38,6 +45,6 @@ impl Token {
 
 impl From<Role> for TokenSpec {
     fn from(role: Role) -> TokenSpec {
-        TokenSpec { role, owner: None, invited_until: None }
+        TokenSpec { role, owner: None, invited_until: None, expires: None }
     }
 }

@@ -12,15 +12,16 @@ use super::encoding::parse;
 use super::token::{Token, TokenSpec};
 use crate::error::Result;
 use crate::policy::model::{Refused, Time};
+use crate::system::now;
 
 /// Lets secret scanners and people tell what a leaked token is.
 const PREFIX: &str = "gfxfarm_";
 
-type Row = (String, String, Option<String>, Option<String>, i64, Option<i64>);
+type Row = (String, String, Option<String>, Option<String>, i64, Option<i64>, Option<i64>);
 
 macro_rules! columns {
     () => {
-        "id, role, owner, agent, created_at, invited_until"
+        "id, role, owner, agent, created_at, invited_until, expires_at"
     };
 }
 
@@ -35,21 +36,22 @@ impl Store {
         Ok(secret)
     }
 
-    pub async fn add_token(&self, secret: &str, spec: TokenSpec, now: Time) -> Result<()> {
+    pub async fn add_token(&self, secret: &str, spec: TokenSpec, now: Time) -> Result<Token> {
         let hash = hash(secret);
         query(
-            "INSERT INTO tokens (id, sha256, role, owner, created_at, invited_until)
-             VALUES ($1, $2, $3, $4, $5, $6)",
+            "INSERT INTO tokens (id, sha256, role, owner, created_at, invited_until, expires_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)",
         )
         .bind(&hash[..12])
         .bind(&hash)
         .bind(spec.role.to_string())
-        .bind(spec.owner.map(|owner| owner.to_string()))
+        .bind(spec.owner.as_ref().map(|owner| owner.to_string()))
         .bind(now.0 as i64)
         .bind(spec.invited_until.map(|until| until.0 as i64))
+        .bind(spec.expires.map(|at| at.0 as i64))
         .execute(self.pool())
         .await?;
-        Ok(())
+        Ok(Token { id: hash[..12].to_owned(), role: spec.role, owner: spec.owner, agent: None })
     }
 
     pub async fn token(&self, secret: &str) -> Result<Option<Token>> {
@@ -57,7 +59,10 @@ impl Store {
     }
 
     async fn usable_token(&self, secret: &str) -> Result<Option<Token>> {
-        let found = self.find_token(secret).await?.filter(|it| it.invited_until.is_none());
+        let found = self
+            .find_token(secret)
+            .await?
+            .filter(|it| it.invited_until.is_none() && it.expires_at.is_none_or(|at| now().0 < at));
         Ok(found.map(|TokenSummary { id, role, owner, agent, .. }| Token {
             id,
             role,
@@ -108,23 +113,26 @@ impl Store {
     pub async fn revoke_token(&self, id: &str) -> Result<TokenSummary> {
         let row = query_as(concat!(
             "DELETE FROM tokens WHERE id = $1 AND (role <> 'admin'
-                 OR EXISTS (SELECT 1 FROM tokens WHERE role = 'admin' AND id <> $1)) RETURNING ",
+                 OR EXISTS (SELECT 1 FROM tokens WHERE role = 'admin' AND expires_at IS NULL AND id <> $1)) RETURNING ",
             columns!()
         ));
         if let Some(row) = row.bind(id).fetch_all(self.pool()).await?.pop() {
             return summary(row);
         }
         let refusal = match self.has_token(id).await? {
-            true => Refused::Conflict("that is the last admin token; create another first".into()),
+            true => Refused::Conflict(
+                "that is the last admin token that never expires; create another first".into(),
+            ),
             false => Refused::Unknown("no token has that id; `token list` shows them".into()),
         };
         Err(refusal.into())
     }
 
     pub async fn has_admin(&self) -> Result<bool> {
-        let admins: i64 = query_scalar("SELECT COUNT(*) FROM tokens WHERE role = 'admin'")
-            .fetch_one(self.pool())
-            .await?;
+        let admins: i64 =
+            query_scalar("SELECT COUNT(*) FROM tokens WHERE role = 'admin' AND expires_at IS NULL")
+                .fetch_one(self.pool())
+                .await?;
         Ok(admins > 0)
     }
 }
@@ -133,7 +141,9 @@ fn hash(secret: &str) -> String {
     Digest::of(secret.as_bytes()).hex()
 }
 
-fn summary((id, role, owner, agent, created_at, invited_until): Row) -> Result<TokenSummary> {
+fn summary(
+    (id, role, owner, agent, created_at, invited_until, expires_at): Row,
+) -> Result<TokenSummary> {
     Ok(TokenSummary {
         id,
         role: parse(&role)?,
@@ -141,5 +151,6 @@ fn summary((id, role, owner, agent, created_at, invited_until): Row) -> Result<T
         agent: agent.as_deref().map(parse).transpose()?,
         created_at: created_at as u64,
         invited_until: invited_until.map(|until| until as u64),
+        expires_at: expires_at.map(|at| at as u64),
     })
 }

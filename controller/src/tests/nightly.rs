@@ -37,6 +37,7 @@ async fn tree(services: &Services, contents: &'static str) -> Tree {
 
 async fn build(services: &Services, contents: &'static str) -> SubmittedBuild {
     SubmittedBuild {
+        manifest: None,
         tree: tree(services, contents).await,
         inventory: None,
         signature: None,
@@ -76,6 +77,7 @@ async fn add_yearly(services: &Services) -> Time {
         channels: vec!["main".parse().ok()],
         wait_seconds: 0,
         repeat_builds: true,
+        notify: None,
         bisect_seconds: 0,
     };
     Time(

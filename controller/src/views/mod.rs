@@ -8,6 +8,7 @@ mod headline;
 mod name_search;
 mod overview;
 mod timeline;
+mod usage;
 
 pub use self::case_table::{CaseFilter, CaseTable, StatusCounts};
 pub use self::causes::{Cause, MAX_FINDINGS};
@@ -16,3 +17,4 @@ pub use self::headline::Headline;
 pub use self::name_search::NameSearch;
 pub use self::overview::Overview;
 pub use self::timeline::{Bar, ShardOutcome};
+pub use self::usage::RunUsage;

@@ -1,5 +1,6 @@
 //! Packs trees into tar archives and unpacks archives that nobody has vouched for, as streams.
 
+pub mod manifest;
 mod names;
 mod pack;
 mod stream;
@@ -35,6 +36,8 @@ impl Default for Limits {
 pub enum ArchiveError {
     #[error("not a sound tar archive (plain, gz, xz or zst): {0}")]
     Corrupt(String),
+    #[error("not a sound manifest: {0}")]
+    BadManifest(String),
     #[error("{name:?} {why}")]
     Refused { name: PathBuf, why: String },
     #[error("the archive unpacks to more than the {} that it may use", bytesize::ByteSize(*.0))]

@@ -109,12 +109,12 @@ fn header(kind: EntryType, mode: u32, size: u64) -> Header {
 }
 
 #[cfg(unix)]
-fn is_executable(metadata: &Metadata) -> bool {
+pub(super) fn is_executable(metadata: &Metadata) -> bool {
     std::os::unix::fs::MetadataExt::mode(metadata) & 0o111 != 0
 }
 
 /// Windows has no such bit, and a script that is sent from there to Linux must still start.
 #[cfg(windows)]
-fn is_executable(_: &Metadata) -> bool {
+pub(super) fn is_executable(_: &Metadata) -> bool {
     true
 }

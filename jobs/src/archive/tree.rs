@@ -87,7 +87,7 @@ impl<'a> Tree<'a> {
     }
 
     /// Where `name` really is, with no link among its parents.
-    fn place(&mut self, name: &Path) -> Result<PathBuf, ArchiveError> {
+    pub fn place(&mut self, name: &Path) -> Result<PathBuf, ArchiveError> {
         let (Some(parent), Some(last)) = (name.parent(), name.file_name()) else {
             return Err(ArchiveError::refused(name, "would replace the directory itself"));
         };

@@ -17,6 +17,8 @@ pub struct TokenSummary {
     pub created_at: u64,
     /// While it is an invitation that nobody has used.
     pub invited_until: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

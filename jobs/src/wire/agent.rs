@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::EvidenceRef;
+use super::{AgentVersion, EvidenceRef};
 use crate::ability::Ability;
-use crate::blob::{Digest, Tree};
+use crate::blob::{Blob, Digest, Tree};
 use crate::device::{DeviceInfo, Os, Versions};
 use crate::fault::Fault;
 use crate::id::{AgentName, LeaseId};
@@ -47,6 +47,9 @@ pub struct Poll {
     pub leaving: bool,
     #[serde(default)]
     pub abilities: BTreeSet<Ability>,
+    /// The first release does not say.
+    #[serde(default)]
+    pub version: Option<AgentVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,6 +135,19 @@ pub struct Lease {
     /// For [`Work::List`]: what an earlier run found, to be answered without starting the program.
     #[serde(default)]
     pub known_listing: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<BuildManifest>,
+}
+
+/// The way to fetch a build by its chunks, in place of its archives.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct BuildManifest {
+    /// A packed [`Manifest`](crate::archive::manifest::Manifest), which bears out the rest.
+    pub manifest: Blob,
+    pub pack: Blob,
+    pub unpacked_bytes: u64,
+    pub signature: Option<Signature>,
 }
 
 /// Picks one thing to run out of a job.

@@ -50,6 +50,8 @@ pub struct SubmittedBuild {
     /// What it was asked for as. Without this, the controller looks its digest up in the channels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub publication: Option<Publication>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<super::BuildManifest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,6 +63,9 @@ pub struct RunSummary {
     pub verdict: Option<Verdict>,
     /// Milliseconds since 1970.
     pub submitted_at: u64,
+    /// It is `running`, and no device has taken any of its work yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub queued: bool,
     pub counts: Counts,
     #[serde(flatten)]
     pub tags: RunTags,
@@ -165,6 +170,20 @@ pub struct DeviceSummary {
     #[serde(default, skip_serializing_if = "Versions::is_empty")]
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
     pub versions: Versions,
+    /// The first release does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_version: Option<super::AgentVersion>,
+    /// Its agent is older than the controller, or than a published agent for its system.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_behind: bool,
+}
+
+impl DeviceSummary {
+    /// `0.2.0`, or `0.1.0 (behind)`.
+    pub fn describe_agent(&self) -> String {
+        let version = self.agent_version.as_ref().map_or("0.1.0".to_owned(), ToString::to_string);
+        if self.is_behind { version + " (behind)" } else { version }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -229,6 +248,9 @@ pub struct NewToken {
     pub role: Role,
     #[serde(default)]
     pub owner: Option<OwnerName>,
+    /// Without it, the token never expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid_seconds: Option<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

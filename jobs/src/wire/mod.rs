@@ -9,6 +9,8 @@ mod gate;
 mod history;
 mod log;
 mod nightly;
+mod oversight;
+mod release;
 mod tags;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +24,8 @@ pub use self::gate::*;
 pub use self::history::*;
 pub use self::log::*;
 pub use self::nightly::*;
+pub use self::oversight::*;
+pub use self::release::*;
 pub use self::tags::*;
 
 /// The body of every response that is not a success.

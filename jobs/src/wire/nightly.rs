@@ -67,6 +67,9 @@ pub struct Schedule {
     /// The device time for bisecting each new cause of failure. With 0, none is bisected.
     #[serde(default = "an_hour")]
     pub bisect_seconds: u64,
+    /// A chat's incoming webhook. It is a secret, so no route gives it back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify: Option<String>,
 }
 
 fn an_hour() -> u64 {

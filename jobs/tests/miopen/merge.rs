@@ -42,7 +42,7 @@ fn new_rows_replace_whole_find_rows_and_single_tunings_and_come_out_sorted() {
     assert_eq!(find, find_rows(&[(1, "Gemm")]) + &faster + &find_rows(&[(3, "Tuned")]));
     let both = format!("{}=Tuned:Tile<64, 32>;Other:Tile<16, 32>\n", perf_key(2));
     assert_eq!(perf, both + &perf_rows(&[(3, "Tuned")]));
-    assert_contains(&merge().unwrap_err().to_string(), "never overwrites");
+    assert_contains(merge().unwrap_err().to_string(), "never overwrites");
 }
 
 #[test]

@@ -48,6 +48,14 @@ impl Results {
     }
 
     #[track_caller]
+    pub fn assert_statuses(&self, expected: &BTreeMap<String, Status>) {
+        for (name, &status) in expected {
+            self.case(name, status);
+        }
+        assert_eq!(self.statuses(), *expected);
+    }
+
+    #[track_caller]
     pub fn assert_reason(&self, name: &str, status: Status, part: &str) {
         assert_has(self.case(name, status).reason.as_ref().unwrap(), part);
     }

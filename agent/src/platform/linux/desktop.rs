@@ -32,8 +32,10 @@ pub fn is_desktop_in_use() -> io::Result<bool> {
         None | Some("") => return Ok(false),
         Some(session) => loginctl(&["show-session", session])?,
     };
-    let is_away = |line| matches!(line, "IdleHint=yes" | "LockedHint=yes" | "Class=greeter");
-    Ok(!session.lines().any(is_away))
+    let has = |property| session.lines().any(|line| line == property);
+    // Such a session is judged by its terminal, which a desktop from `startx` never touches.
+    let is_idle = has("IdleHint=yes") && !has("Type=tty");
+    Ok(!(is_idle || has("LockedHint=yes") || has("Class=greeter")))
 }
 
 fn loginctl(arguments: &[&str]) -> io::Result<String> {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use nix::fcntl::OFlag;
@@ -36,4 +36,12 @@ pub fn copy_link(link: &Path, copy: &Path) -> io::Result<()> {
 /// Opens a file whose reads never wait.
 pub fn open_unblocked(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)
+}
+
+pub fn names_of(file: &fs::Metadata) -> u64 {
+    file.nlink()
+}
+
+pub fn set_read_only(file: &File, executable: bool) -> io::Result<()> {
+    file.set_permissions(fs::Permissions::from_mode(if executable { 0o555 } else { 0o444 }))
 }

@@ -1,6 +1,7 @@
 //! Installs the agent as a systemd service of the user who joins.
 
 use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -14,9 +15,7 @@ const KEPT_VARIABLES: [&str; 5] =
 
 /// Starts `command` now and at each login, and says how to undo that.
 pub fn install_service(command: &[String], _state: &Path) -> io::Result<String> {
-    let config = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-    let config = config.or_else(|| Some(env::home_dir()?.join(".config")));
-    let units = config.ok_or_else(|| io::Error::other("HOME is not set"))?.join("systemd/user");
+    let units = units()?;
     fs::create_dir_all(&units)?;
     // Only its owner can read a temporary file, and a proxy's URL can hold a password.
     let mut draft = NamedTempFile::new_in(&units)?;
@@ -26,8 +25,39 @@ pub fn install_service(command: &[String], _state: &Path) -> io::Result<String> 
     systemctl(&["enable", "--now", UNIT])?;
     Ok(format!(
         "The service runs whenever you are logged in; `loginctl enable-linger` keeps it running.\n\
-         `systemctl --user disable --now {UNIT}` ends it."
+         `{} status` shows what it does, and `leave` ends it.",
+        command[0]
     ))
+}
+
+fn units() -> io::Result<PathBuf> {
+    let config = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    let config = config.or_else(|| Some(env::home_dir()?.join(".config")));
+    Ok(config.ok_or_else(|| io::Error::other("HOME is not set"))?.join("systemd/user"))
+}
+
+/// The command line of the service that serves this state directory, if one does.
+pub fn service_command(state: &Path) -> Option<String> {
+    let unit = fs::read_to_string(units().ok()?.join(UNIT)).ok()?;
+    let own = quoted(&std::path::absolute(state).ok()?.to_string_lossy()).replace('$', "$$");
+    unit.lines()
+        .find(|line| line.starts_with("ExecStart=") && line.contains(&own))
+        .map(String::from)
+}
+
+pub fn remove_service() -> io::Result<()> {
+    systemctl(&["disable", "--now", UNIT])?;
+    fs::remove_file(units()?.join(UNIT))?;
+    systemctl(&["daemon-reload"])
+}
+
+pub fn installed_program() -> Option<PathBuf> {
+    Some(env::home_dir()?.join(".local/bin/gfxfarm-agent"))
+}
+
+/// Becomes this program, with the same arguments. It returns only if that fails.
+pub fn restart(program: &Path) -> io::Error {
+    Command::new(program).args(env::args_os().skip(1)).exec()
 }
 
 fn unit(command: &[String], directory: &str) -> String {

@@ -46,10 +46,11 @@ impl ProcessTree {
         // The default size works too, more slowly.
         let _ = fcntl(&output, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES as i32));
         let (mut command, mut spec) = (Command::new(helper), spec.clone());
-        if let Some(sandbox) = &spec.sandbox {
-            command = sandbox::command(sandbox, helper)?;
-            sandbox::adapt_variables(sandbox, &mut spec.env);
+        if let Some(sandbox) = spec.sandbox.clone() {
+            command = sandbox::command(&sandbox)?;
+            sandbox::adapt(&sandbox, &mut spec);
         }
+        sandbox::drop_capabilities(&mut command);
         let request = serde_json::to_string(&spec)? + "\n";
         let keeper = command
             .args(["internal", "keep"])

@@ -33,3 +33,15 @@ pub fn copy_link(link: &Path, copy: &Path) -> io::Result<()> {
 pub fn open_unblocked(path: &Path) -> io::Result<File> {
     File::open(path)
 }
+
+/// Stable Rust cannot tell here, so a shared file counts in full for each tree.
+pub fn names_of(_file: &fs::Metadata) -> u64 {
+    1
+}
+
+/// It is flushed first, since [`sync_tree`] cannot flush it afterwards.
+pub fn set_read_only(file: &File, _executable: bool) -> io::Result<()> {
+    let mut permissions = file.metadata()?.permissions();
+    permissions.set_readonly(true);
+    file.sync_all().and_then(|()| file.set_permissions(permissions))
+}

@@ -22,7 +22,9 @@ pub use self::keeper::keep;
 pub use self::kernel::{open_kernel_log, open_kfd_events};
 pub use self::load::GpuLoad;
 pub use self::sandbox::{SYSTEM_PATHS, sandbox_problem};
-pub use self::service::install_service;
+pub use self::service::{
+    install_service, installed_program, remove_service, restart, service_command,
+};
 pub use self::signals::StopSignals;
 pub use self::system::{
     BASIC_VARIABLES, COOL_DOWN, COOL_DOWNS_QUEUE, LIBRARY_DIRECTORIES, LIBRARY_VARIABLE,

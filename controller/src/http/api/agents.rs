@@ -1,4 +1,4 @@
-//! The two routes of the agent protocol.
+//! The routes of the agent protocol.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Cause, Result};
+use crate::http::audit::Subject;
 use crate::http::state::Shared;
 use crate::policy::model::Refused;
 use crate::store::Token;
@@ -85,4 +86,16 @@ pub async fn progress(
     Json(progress): Json<Progress>,
 ) -> Result<Json<Receipt>> {
     services.agents.report(token.caller(), progress).await.map(Json)
+}
+
+/// Gives up a volunteer's token, and with it its devices.
+#[utoipa::path(post, path = "/v1/agent/leave", responses((status = OK)))]
+pub async fn leave(
+    State(services): Shared,
+    Extension(token): Extension<Token>,
+) -> Result<(Extension<Subject>, Json<()>)> {
+    let subject = Subject::of(token.agent.as_ref().map_or(&*token.id, |agent| agent.as_str()));
+    services.store.revoke_token(&token.id).await?;
+    services.writer.call(move |farm, now| farm.dismiss_holders_of(&token.id, now)).await?;
+    Ok((subject, Json(())))
 }

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use gfxfarm_jobs::report::Verdict;
-use gfxfarm_jobs::wire::{DeviceState, DeviceSummary};
+use gfxfarm_jobs::wire::{DeviceState, DeviceSummary, Usage};
 use prometheus::{GaugeVec, Opts, Registry, TEXT_FORMAT, TextEncoder};
 
 use crate::error::{Error, Result};
@@ -48,6 +48,7 @@ pub async fn scrape(State(services): Shared) -> Result<impl IntoResponse> {
     metrics.work(&work, &ages);
     let yesterday = Time(now().0.saturating_sub(DAY.as_millis() as u64));
     metrics.runs(&services.store.ended_in_lines(RUNS_OF_A_LINE, yesterday).await?, yesterday);
+    metrics.usage(&services.store.usage(yesterday).await?);
     let gauge =
         metrics.gauge("last_slot_missed", "1 if its latest slot had a problem", &["schedule"]);
     for name in services.store.schedules().await?.into_iter().map(|stored| stored.schedule.name) {
@@ -77,6 +78,21 @@ impl Metrics {
             for state in DeviceState::ALL {
                 let labels = [device.arch.clone(), device.os.to_string(), state.to_string()];
                 gauge.with_label_values(&labels).add((state == device.state).into());
+            }
+        }
+    }
+
+    fn usage(&self, usage: &Usage) {
+        for (group, rows) in usage.groups() {
+            let (name, help) = (
+                format!("{group}_seconds_last_day"),
+                "Device time of the runs that ended in the last 24 hours",
+            );
+            let gauge = self.gauge(&name, help, &[group, "state"]);
+            for row in rows {
+                for (state, seconds) in row.times() {
+                    gauge.with_label_values(&[row.name.as_str(), state]).set(seconds);
+                }
             }
         }
     }

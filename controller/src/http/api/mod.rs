@@ -7,6 +7,8 @@ mod metrics;
 mod nightly;
 mod openapi;
 mod operators;
+mod oversight;
+mod releases;
 mod runs;
 mod tokens;
 
@@ -18,8 +20,8 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter, UtoipaMethodRouterE
 use utoipa_axum::routes;
 
 use super::access::{ADMINS, AGENTS, ANY_ROLE, PROPOSERS, READERS, SUBMITTERS, WRITERS, authorize};
-use super::refusal;
 use super::state::AppState;
+use super::{audit, refusal};
 
 pub fn router(state: AppState) -> Router {
     let (router, description) = routes(&state).split_for_parts();
@@ -35,7 +37,9 @@ fn routes(state: &AppState) -> OpenApiRouter<AppState> {
     let only = |roles: &'static [Role], mut route: UtoipaMethodRouter<AppState>| {
         openapi::restrict(&mut route.1, roles);
         route.map(|route| {
-            route.route_layer(from_fn_with_state((state.access.clone(), roles), authorize))
+            route
+                .route_layer(from_fn_with_state(state.services.store.clone(), audit::record))
+                .route_layer(from_fn_with_state((state.access.clone(), roles), authorize))
         })
     };
     OpenApiRouter::with_openapi(openapi::outline())
@@ -43,6 +47,14 @@ fn routes(state: &AppState) -> OpenApiRouter<AppState> {
         .routes(only(READERS, routes!(metrics::scrape)))
         .routes(only(AGENTS, routes!(agents::poll)))
         .routes(only(AGENTS, routes!(agents::progress)))
+        .routes(only(&[Role::Volunteer], routes!(agents::leave)))
+        .routes(routes!(releases::list))
+        .routes(routes!(releases::program))
+        .routes(only(ADMINS, routes!(releases::publish)))
+        .routes(only(ADMINS, routes!(oversight::audit)))
+        .routes(only(READERS, routes!(oversight::usage)))
+        .routes(only(WRITERS, routes!(blobs::write_part)))
+        .routes(only(WRITERS, routes!(blobs::join_parts)))
         .routes(only(ANY_ROLE, routes!(blobs::read)))
         .routes(only(WRITERS, routes!(blobs::write)))
         .routes(only(READERS, routes!(runs::list)))

@@ -1,16 +1,19 @@
 //! Channels, schedules, histories, the gate and retention.
 
 use axum::extract::{Path, Query, State};
+use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use gfxfarm_jobs::id::{ChannelName, RunId, ScheduleName};
 use gfxfarm_jobs::wire::{
     BuildQuery, CaseHistory, ChannelBuild, CompareQuery, Comparison, GateReport, GateRequest,
-    HistoryQuery, NewPublication, NewSchedule, Prune, Pruned, Publication, RunSummary,
+    HistoryQuery, NewPublication, NewSchedule, Prune, Pruned, Publication, Role, RunSummary,
     ScheduleSummary, SubmittedBuild, SupportRow, Trend,
 };
 
 use crate::error::Result;
+use crate::http::audit::Subject;
 use crate::http::state::Shared;
+use crate::policy::model::Refused;
 use crate::services::{Keep, Services};
 use crate::store::Token;
 use crate::system::now;
@@ -53,8 +56,12 @@ pub async fn publish(
     State(services): Shared,
     Path(channel): Path<ChannelName>,
     Json(new): Json<NewPublication>,
-) -> Result<Json<Publication>> {
-    services.schedules.publish(channel, new).await.map(Json)
+) -> Result<impl IntoResponse> {
+    let published = services.schedules.publish(channel, new).await?;
+    Ok((
+        Subject::of(published.version.clone().unwrap_or_else(|| published.build.to_string())),
+        Json(published),
+    ))
 }
 
 /// Lists the schedules.
@@ -70,9 +77,15 @@ pub async fn schedules(State(services): Shared) -> Result<Json<Vec<ScheduleSumma
 )]
 pub async fn add_schedule(
     State(services): Shared,
+    Extension(token): Extension<Token>,
     Json(new): Json<NewSchedule>,
-) -> Result<Json<ScheduleSummary>> {
-    services.schedules.add(new).await.map(Json)
+) -> Result<impl IntoResponse> {
+    if new.schedule.notify.is_some() && token.role != Role::Admin {
+        let why = "--notify takes an admin token, since the controller will post to that address";
+        return Err(Refused::Forbidden(why.into()).into());
+    }
+    let added = services.schedules.add(new).await?;
+    Ok((Subject::of(&added.name), Json(added)))
 }
 
 /// Removes a schedule.
@@ -204,6 +217,11 @@ pub async fn unpin(State(services): Shared, Path(run): Path<RunId>) -> Result<Js
 #[utoipa::path(
     post, path = "/v1/prune", request_body = Prune, responses((status = OK, body = Pruned)),
 )]
-pub async fn prune(State(services): Shared, Json(request): Json<Prune>) -> Result<Json<Pruned>> {
-    services.retention.prune(request, now()).await.map(Json)
+pub async fn prune(
+    State(services): Shared,
+    Json(request): Json<Prune>,
+) -> Result<impl IntoResponse> {
+    let kind = if request.dry_run { ", as a dry run" } else { "" };
+    let pruned = services.retention.prune(request, now()).await?;
+    Ok((Subject::of(gfxfarm_jobs::text::count(pruned.runs.len(), "run") + kind), Json(pruned)))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::extract::{Path, Query, State};
-use axum::response::{Html, Response};
+use axum::response::{Html, IntoResponse, Response};
 use axum::{Extension, Json};
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::{CaseReport, Report};
@@ -11,6 +11,7 @@ use gfxfarm_jobs::wire::{CaseQuery, RunQuery, RunStatus, RunSummary, ShardSummar
 use serde::Deserialize;
 
 use crate::error::Result;
+use crate::http::audit::Subject;
 use crate::http::state::Shared;
 use crate::http::stream::{streamed, unpacked_json};
 use crate::http::web;
@@ -46,8 +47,9 @@ pub async fn submit(
     State(services): Shared,
     Extension(token): Extension<Token>,
     Json(submission): Json<Submission>,
-) -> Result<Json<RunSummary>> {
-    services.runs.submit(submission, token.submitter()).await.map(Json)
+) -> Result<impl IntoResponse> {
+    let run = services.runs.submit(submission, token.submitter()).await?;
+    Ok((Subject::of(&run.run), Json(run)))
 }
 
 /// Opens a run for what failed or did not run in this one.
@@ -55,8 +57,9 @@ pub async fn submit(
     post, path = "/v1/runs/{run}/retry", params(("run" = RunId, Path)),
     responses((status = OK, body = RunSummary)),
 )]
-pub async fn retry(State(services): Shared, Path(id): Path<RunId>) -> Result<Json<RunSummary>> {
-    services.runs.retry(id).await.map(Json)
+pub async fn retry(State(services): Shared, Path(id): Path<RunId>) -> Result<impl IntoResponse> {
+    let run = services.runs.retry(id).await?;
+    Ok((Subject::of(format_args!("as {}", run.run)), Json(run)))
 }
 
 /// Ends a run.

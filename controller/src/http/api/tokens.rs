@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{ConnectInfo, Path, Query, Request, State};
+use axum::response::IntoResponse;
 use gfxfarm_jobs::wire::{
     Enrol, Enrolled, IssuedToken, NewInvitation, NewToken, Role, TokenSummary,
 };
@@ -12,6 +13,7 @@ use serde::Deserialize;
 
 use super::agents::read_versioned;
 use crate::error::{Cause, Result};
+use crate::http::audit::Subject;
 use crate::http::listener::Peer;
 use crate::http::state::{Shared, SharedAccess};
 use crate::policy::model::Refused;
@@ -19,6 +21,7 @@ use crate::store::{Store, TokenSpec};
 use crate::system::now;
 
 const LONGEST_INVITATION: Duration = Duration::from_secs(90 * 24 * 3600);
+const LONGEST_EXPIRY: Duration = Duration::from_secs(36_525 * 24 * 3600);
 /// Anyone may send one.
 const MAX_ENROL_BYTES: usize = 4096;
 
@@ -46,11 +49,20 @@ impl RolesQuery {
 )]
 pub async fn create(
     State(services): Shared,
-    Json(NewToken { role, owner }): Json<NewToken>,
-) -> Result<Json<IssuedToken>> {
-    let token =
-        services.store.issue_token(TokenSpec { role, owner, invited_until: None }, now()).await?;
-    Ok(Json(IssuedToken { token }))
+    Json(NewToken { role, owner, valid_seconds }): Json<NewToken>,
+) -> Result<impl IntoResponse> {
+    let valid = valid_seconds.map(Duration::from_secs);
+    if valid.is_some_and(|valid| valid.is_zero() || valid > LONGEST_EXPIRY) {
+        return Err(Refused::Invalid("--expires takes from a second to 100 years".into()).into());
+    }
+    let expires = valid.map(|valid| now() + valid);
+    issue(&services.store, TokenSpec { role, owner, invited_until: None, expires }).await
+}
+
+async fn issue(store: &Store, spec: TokenSpec) -> Result<impl IntoResponse + use<>> {
+    let token = Store::new_secret();
+    let added = store.add_token(&token, spec, now()).await?;
+    Ok((Subject::of(added.holder()), Json(IssuedToken { token })))
 }
 
 /// Lists tokens and invitations, without their secrets.
@@ -90,14 +102,18 @@ pub async fn revoke(
 pub async fn invite(
     State(services): Shared,
     Json(NewInvitation { owner, valid_seconds }): Json<NewInvitation>,
-) -> Result<Json<IssuedToken>> {
+) -> Result<impl IntoResponse> {
     let (valid, now) = (Duration::from_secs(valid_seconds), now());
     if valid.is_zero() || valid > LONGEST_INVITATION {
         return Err(Refused::Invalid("an invitation lasts from a second to 90 days".into()).into());
     }
-    let spec =
-        TokenSpec { role: Role::Volunteer, owner: Some(owner), invited_until: Some(now + valid) };
-    Ok(Json(IssuedToken { token: services.store.issue_token(spec, now).await? }))
+    let spec = TokenSpec {
+        role: Role::Volunteer,
+        owner: Some(owner),
+        invited_until: Some(now + valid),
+        expires: None,
+    };
+    issue(&services.store, spec).await
 }
 
 /// Exchanges an invitation for an agent's token.
@@ -117,6 +133,6 @@ pub async fn enrol(
     let Enrol { invitation, .. } = read_versioned(&body.map_err(too_big)?)?;
     let token = Store::new_secret();
     let agent = services.store.redeem(&invitation, &token, now()).await?;
-    tracing::info!("{agent} has joined");
+    services.store.audit(agent.as_str(), "join", agent.as_str()).await;
     Ok(Json(Enrolled { token, agent }))
 }

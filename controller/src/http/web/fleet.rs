@@ -56,8 +56,11 @@ impl FleetPage {
                 device;
             let (labels, owner) = (labels.join(" "), volunteer.as_deref().unwrap_or("lab"));
             let drained = if *drained { "drained" } else { "" };
-            let text = format!("{agent}/{id} {arch}/{os} {state} {drained} {labels} {owner}")
-                .to_lowercase();
+            let text = format!(
+                "{agent}/{id} {arch}/{os} {state} {drained} {labels} {owner} {}",
+                device.describe_agent()
+            )
+            .to_lowercase();
             search.split_whitespace().all(|word| text.contains(word))
                 || self.notice(device).is_some()
         };
@@ -97,7 +100,7 @@ pub async fn page(
     Extension(viewer): Extension<Viewer>,
     Query(query): Query<FleetQuery>,
 ) -> Page {
-    let mut devices = services.writer.call(|farm, _| farm.fleet().summaries()).await?;
+    let mut devices = services.devices().await?;
     devices
         .sort_by_key(|it| (it.state != DeviceState::Quarantined, it.state == DeviceState::Offline));
     let wanted = Wanted::of(&recent_runs(&services).await?, &devices);
@@ -113,7 +116,8 @@ pub async fn act(
     viewer.must_be(ADMINS)?;
     let name = DeviceName { agent, id };
     let device = name.to_string();
-    let after = services.writer.call(move |farm, now| farm.act_on(&name, action, now)).await??;
+    let after =
+        services.writer.call(move |farm, now| farm.act_on(&name, action, None, now)).await??;
     let done = if after.drained { "drained" } else { "resumed" };
     Ok(Redirect::to(&format!("{}#done", address("/fleet", &[("q", &q), (done, &device)]))))
 }

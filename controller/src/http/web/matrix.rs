@@ -61,6 +61,7 @@ impl Matrix {
         let RunEntry { summary, gate, .. } = self.newest();
         let outcome = match (summary.state, summary.verdict) {
             (RunState::Cancelled, _) => "was cancelled",
+            _ if summary.queued => return "The run is queued.".to_owned(),
             (_, None) => return "The run has not ended.".to_owned(),
             (_, Some(Verdict::Passed)) => "passed",
             (_, Some(Verdict::Inconclusive)) => "was inconclusive",

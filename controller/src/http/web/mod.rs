@@ -11,6 +11,7 @@ mod fleet;
 mod front;
 mod history;
 mod matrix;
+mod oversight;
 mod page;
 mod run;
 mod run_list;
@@ -33,6 +34,7 @@ use gfxfarm_jobs::text::one_line;
 
 use self::assets::{ICON, SCRIPT, STYLE};
 pub use self::run::standalone;
+use super::audit;
 use super::state::AppState;
 use crate::error::Error;
 use crate::policy::model::Refused;
@@ -65,6 +67,9 @@ pub fn router(state: AppState) -> Router {
         .route("/volunteer", get(volunteers::one))
         .route("/fleet", get(fleet::page))
         .route("/fleet/{agent}/{id}/{action}", post(fleet::act))
+        .route("/usage", get(oversight::usage))
+        .route("/audit", get(oversight::audit))
+        .route_layer(from_fn_with_state(state.services.store.clone(), audit::record))
         .route_layer(from_fn_with_state(state.clone(), session::admit_readers))
         .route("/sign-in", get(session::form).post(session::sign_in))
         .route("/sign-out", post(session::sign_out))

@@ -65,6 +65,9 @@ impl RunPage {
             state: report.state,
             verdict: report.verdict,
             counts: report.counts,
+            queued: report.state == RunState::Running
+                && services.writer.read_run(id, |run, _, _| !run.has_started()).await?
+                    == Some(true),
             ..stored
         };
         let only = only.filter(|only| report.targets.iter().any(|it| it.target == *only));

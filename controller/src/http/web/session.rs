@@ -100,6 +100,9 @@ pub async fn identify(
         Some(token) => access.limits().request(token, request.body())?,
         None => access.limits().visit(peer)?,
     }
+    if let Some(token) = &token {
+        request.extensions_mut().insert(token.clone());
+    }
     let viewer = Viewer { token, offline: false };
     request.extensions_mut().insert(viewer.clone());
     let response = next.run(request).await;

@@ -91,6 +91,7 @@ impl Badged for RunSummary {
     fn badge(&self) -> Badge {
         match (self.state, self.verdict) {
             (RunState::Cancelled, Some(Verdict::Inconclusive)) => badge("off", self.state),
+            _ if self.queued => badge("off", "queued"),
             _ => self.verdict.badge(),
         }
     }
@@ -247,13 +248,7 @@ pub trait Quantity {
 
 impl<T: Into<f64> + Copy> Quantity for T {
     fn lapse(&self) -> String {
-        let seconds: f64 = (*self).into();
-        match seconds.round() as u64 {
-            _ if seconds < 0.9995 => format!("{:.0} ms", seconds * 1e3),
-            ..60 => format!("{seconds:.1} s"),
-            whole @ ..3600 => format!("{} min {} s", whole / 60, whole % 60),
-            whole => format!("{} h {} min", whole / 3600, whole / 60 % 60),
-        }
+        gfxfarm_jobs::text::span((*self).into())
     }
 
     fn rounded(&self) -> String {

@@ -133,7 +133,7 @@ impl Question {
     /// `original` is the plan of [`Question::run`]. `None` for a build that is gone.
     pub fn plan(&self, original: &Plan, trial: Trial) -> Option<Plan> {
         let Candidate { publication, build } = self.builds.get(trial.build)?;
-        let SubmittedBuild { tree, signature, .. } = build.clone()?;
+        let SubmittedBuild { tree, signature, manifest, .. } = build.clone()?;
         let (names, pool, device) =
             ([self.case.clone()].into(), self.pool.clone(), self.device.clone());
         let experiment = Experiment {
@@ -149,7 +149,7 @@ impl Question {
             priority: self.priority,
         };
         let mut plan = experiment.plan();
-        plan.replace_build(0, Some(tree), signature);
+        plan.replace_build(0, Some(tree), signature, manifest);
         plan.tags.builds = vec![publication.clone()];
         Some(plan)
     }

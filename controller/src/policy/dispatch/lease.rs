@@ -30,6 +30,7 @@ pub fn lease_of(run: &Run, grant: &Grant) -> Lease {
         work,
         job_signature: plan.signature.clone(),
         build_signature: plan.target_of(grant.task).build_signature.clone(),
+        manifest: plan.target_of(grant.task).manifest.clone(),
         repeats: grant.repeats,
         start_seconds: task.timings().start_seconds().map(|seconds| seconds as f32),
         known_listing: known.map(|known| known.digest),

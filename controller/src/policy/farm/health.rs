@@ -25,7 +25,7 @@ impl Health<'_> {
         match (&status.condition, was_probed) {
             (Condition::Sick { reason }, None | Some(true)) => self.quarantine(name, reason, false),
             (Condition::Ready | Condition::Unproven { .. }, Some(true)) => {
-                self.fleet.edit_device(name, Device::end_quarantine);
+                self.fleet.end_quarantine(name);
             }
             _ => {}
         }

@@ -167,10 +167,11 @@ impl Farm {
         &mut self,
         name: &DeviceName,
         action: DeviceAction,
+        reason: Option<String>,
         now: Time,
     ) -> Result<DeviceSummary, Refused> {
         self.runs.note_possible_orders();
-        self.fleet.act_on(name, action, now)
+        self.fleet.act_on(name, action, reason, now)
     }
 
     /// For a token that has been revoked.

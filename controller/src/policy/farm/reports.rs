@@ -34,6 +34,11 @@ pub fn leases_need(run: &Run, fleet: &Fleet, caller: &Caller, blob: Digest) -> b
         plan.job == blob
             || holds(&plan.files)
             || holds(&plan.target_of(task).build)
+            || plan
+                .target_of(task)
+                .manifest
+                .iter()
+                .any(|it| [it.manifest.digest, it.pack.digest].contains(&blob))
             || run.task(task).listing().is_some_and(|listed| listed.programs_digest() == blob)
             || plan.tasks[task].known_listings.iter().any(|known| known.digest == blob)
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use gfxfarm_jobs::blob::Tree;
 use gfxfarm_jobs::device::Versions;
 use gfxfarm_jobs::id::{DeviceName, LeaseId};
-use gfxfarm_jobs::wire::{Condition, DeviceState, DeviceSummary};
+use gfxfarm_jobs::wire::{AgentVersion, Condition, DeviceState, DeviceSummary};
 use serde::{Deserialize, Serialize};
 
 use crate::policy::model::{Profile, Time};
@@ -32,6 +32,10 @@ pub struct Device {
     overtakes: u32,
     #[serde(default)]
     versions: Versions,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    agent_version: Option<AgentVersion>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    drain_reason: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,6 +58,8 @@ impl Device {
             struck: now,
             overtakes: 0,
             versions: Versions::new(),
+            agent_version: None,
+            drain_reason: None,
         }
     }
 
@@ -147,14 +153,20 @@ impl Device {
             labels,
             volunteer,
             state,
-            reason: reason.map(str::to_owned),
+            reason: match (reason.filter(|_| state != DeviceState::Drained), &self.drain_reason) {
+                (Some(reason), Some(drained)) => Some(format!("{reason}; drained: {drained}")),
+                (None, Some(drained)) => Some(format!("drained: {drained}")),
+                (_, None) => reason.map(str::to_owned),
+            },
             drained: self.drained,
             versions: self.versions.clone(),
+            agent_version: self.agent_version.clone(),
+            is_behind: false,
         }
     }
 
-    pub fn set_profile(&mut self, profile: Profile) {
-        self.profile = profile;
+    pub fn set_profile(&mut self, profile: Profile, agent_version: Option<AgentVersion>) {
+        (self.profile, self.agent_version) = (profile, agent_version);
     }
 
     /// An agent that has just started has read none yet.
@@ -193,13 +205,14 @@ impl Device {
         self.suspended = Some(reason);
     }
 
-    pub fn drain(&mut self) {
+    pub fn drain(&mut self, reason: Option<String>) {
         self.drained = true;
+        self.drain_reason = reason.or(self.drain_reason.take());
     }
 
     /// A quarantined device must still pass its probe, but need not wait for it.
     pub fn resume(&mut self, now: Time) {
-        self.drained = false;
+        (self.drained, self.drain_reason) = (false, None);
         self.suspended = None;
         if let Some(quarantine) = &mut self.quarantine {
             quarantine.until = quarantine.until.min(now);

@@ -109,7 +109,7 @@ impl Host {
                 }
                 added
             });
-            device.set_profile(profile);
+            device.set_profile(profile, poll.version.clone());
             device.note_versions(&status.versions);
             device.set_condition(Some(status.condition.clone()), now);
         }

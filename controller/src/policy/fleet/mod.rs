@@ -4,6 +4,7 @@ mod device;
 mod host;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::time::Duration;
 
 use gfxfarm_jobs::id::{AgentName, DeviceName};
@@ -21,6 +22,8 @@ pub struct Fleet {
     groups: BTreeMap<Profile, Group>,
     changed: BTreeSet<AgentName>,
     quarantined: Vec<(DeviceName, String)>,
+    recovered: Vec<DeviceName>,
+    presence: Vec<(AgentName, bool)>,
 }
 
 /// The devices with one profile.
@@ -36,6 +39,10 @@ pub struct FleetChanges {
     pub removed: Vec<AgentName>,
     /// The devices that were in service until now, each with the reason.
     pub quarantined: Vec<(DeviceName, String)>,
+    /// The devices whose quarantine a probe has ended.
+    pub recovered: Vec<DeviceName>,
+    /// The agents that have come or gone, each with whether it is online.
+    pub presence: Vec<(AgentName, bool)>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, utoipa::ToSchema)]
@@ -91,7 +98,10 @@ impl Fleet {
     pub fn check_in(&mut self, caller: &Caller, poll: &Poll, now: Time) -> Result<bool, Refused> {
         let name = &poll.agent;
         match self.hosts.get(name) {
-            None => self.insert(name.clone(), Host::new(caller, poll, now)),
+            None => {
+                self.presence.push((name.clone(), true));
+                self.insert(name.clone(), Host::new(caller, poll, now));
+            }
             Some(host) if host.is_impersonated_by(caller, poll) => {
                 let why = format!("another agent is called {name}; choose another --name");
                 return Err(Refused::Conflict(why));
@@ -106,7 +116,11 @@ impl Fleet {
     /// A host that is left offline with no device is removed.
     pub fn edit(&mut self, name: &AgentName, edit: impl FnOnce(&mut Host)) {
         let Some(mut host) = self.remove(name) else { return };
+        let was_online = host.is_online();
         edit(&mut host);
+        if host.is_online() != was_online {
+            self.presence.push((name.clone(), host.is_online()));
+        }
         self.changed.insert(name.clone());
         if host.is_online() || host.devices().next().is_some() {
             self.insert(name.clone(), host);
@@ -128,17 +142,23 @@ impl Fleet {
         self.edit_device(name, |device| device.put_in_quarantine(reason, first_wait, now));
     }
 
+    pub fn end_quarantine(&mut self, name: &DeviceName) {
+        self.recovered.push(name.clone());
+        self.edit_device(name, Device::end_quarantine);
+    }
+
     pub fn act_on(
         &mut self,
         name: &DeviceName,
         action: DeviceAction,
+        reason: Option<String>,
         now: Time,
     ) -> Result<DeviceSummary, Refused> {
         let unknown = || Refused::Unknown(format!("there is no device {name}"));
         let device = self.device(name).ok_or_else(unknown)?;
         let before = device.summary(name);
         match action {
-            DeviceAction::Drain => self.edit_device(name, Device::drain),
+            DeviceAction::Drain => self.edit_device(name, |device| device.drain(reason)),
             DeviceAction::Resume => self.edit_device(name, |device| device.resume(now)),
             DeviceAction::Forget if device.condition().is_some() => {
                 return Err(Refused::Conflict(format!("{name} is online; stop its agent first")));
@@ -204,9 +224,13 @@ impl Fleet {
     }
 
     pub fn take_changes(&mut self) -> FleetChanges {
-        let quarantined = std::mem::take(&mut self.quarantined);
-        let mut changes = FleetChanges { quarantined, ..FleetChanges::default() };
-        for name in std::mem::take(&mut self.changed) {
+        let mut changes = FleetChanges {
+            quarantined: take(&mut self.quarantined),
+            recovered: take(&mut self.recovered),
+            presence: take(&mut self.presence),
+            ..FleetChanges::default()
+        };
+        for name in take(&mut self.changed) {
             match self.hosts.get(&name) {
                 Some(host) => changes.hosts.push((name, host.clone())),
                 None => changes.removed.push(name),

@@ -68,7 +68,7 @@ pub fn relisting_experiment(
     let mut plan = experiment.plan();
     for (position, &[earlier, _]) in tasks.iter().enumerate() {
         let target = old.target_of(earlier).clone();
-        plan.replace_build(position, target.build, target.build_signature);
+        plan.replace_build(position, target.build, target.build_signature, target.manifest);
     }
     plan.tags.builds.clone_from(&old.tags.builds);
     Some(plan)

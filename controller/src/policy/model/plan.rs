@@ -10,6 +10,7 @@ use gfxfarm_jobs::job::{Retry, Vars};
 use gfxfarm_jobs::report::origin;
 use gfxfarm_jobs::signing::{PublicKey, Signature};
 use gfxfarm_jobs::target::{Pool, Target};
+use gfxfarm_jobs::wire::BuildManifest;
 use gfxfarm_jobs::wire::{Choice, Place, RunTags};
 use serde::{Deserialize, Serialize};
 
@@ -73,6 +74,8 @@ pub struct TargetPlan {
     pub required: bool,
     pub build: Option<Tree>,
     pub build_signature: Option<Signature>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<BuildManifest>,
     /// The position among the job's `targets` that it came from.
     pub entry: usize,
 }
@@ -314,9 +317,10 @@ impl Plan {
         task: TaskIndex,
         build: Option<Tree>,
         signature: Option<Signature>,
+        manifest: Option<BuildManifest>,
     ) {
         let target = &mut self.targets[self.tasks[task].target];
-        (target.build, target.build_signature) = (build, signature);
+        (target.build, target.build_signature, target.manifest) = (build, signature, manifest);
         self.tasks[task].known_listings.clear();
     }
 

@@ -88,7 +88,8 @@ impl Planner<'_> {
     fn target(&self, entry: usize, devices: Target, required: bool) -> TargetPlan {
         let build = self.builds[entry].as_ref().map(|build| build.tree.clone());
         let build_signature = self.builds[entry].as_ref().and_then(|build| build.signature.clone());
-        TargetPlan { devices, required, build, build_signature, entry }
+        let manifest = self.builds[entry].as_ref().and_then(|build| build.manifest.clone());
+        TargetPlan { devices, required, build, build_signature, manifest, entry }
     }
 
     /// One for each architecture and OS that an entry finds. An entry that finds none stays as it

@@ -92,6 +92,8 @@ pub fn distrust(plan: &mut Plan) {
         plan.notes.push("the job's priority is lowered to 0, the most for a change token".into());
     }
     plan.tasks.iter_mut().for_each(|task| task.abilities.extend([Ability::UntrustedCode]));
+    // Agents keep a build under its archives' digest, which a false manifest would misuse.
+    plan.targets.iter_mut().for_each(|target| target.manifest = None);
 }
 
 fn check_size(selection: &RunSelection) -> Result<(), String> {

@@ -130,6 +130,7 @@ fn shard_outline(run: &Run, shard: &Shard) -> ShardOutline {
         was_excused: shard.excuse().is_some(),
         has_failure: shard.has_failure(),
         has_hang: shard.has_hang(),
+        fault_seconds: shard.fault_seconds(),
         ..ShardOutline::new(run.plan(), grant, run.task(grant.task).listing(), shard.close(), times)
     }
 }

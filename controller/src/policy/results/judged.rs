@@ -71,6 +71,9 @@ pub struct ShardOutline {
     pub was_excused: bool,
     pub has_failure: bool,
     pub has_hang: bool,
+    /// Taken by the cases that hung or faulted.
+    pub fault_seconds: f64,
+    pub task: TaskIndex,
 }
 
 /// How a pool behaved under one build in one run.
@@ -127,6 +130,8 @@ impl ShardOutline {
             is_inherited: false,
             was_lost: ended.is_some() && close.is_none_or(|it| matches!(it.end, End::Lost(_))),
             was_excused: false,
+            fault_seconds: 0.0,
+            task: grant.task,
             has_failure: false,
             has_hang: false,
         }

@@ -29,6 +29,7 @@ impl SetAside {
             tags: self.tags.clone(),
             state: RunState::Finished,
             verdict: Some(Verdict::Inconclusive),
+            queued: false,
             submitted_at: self.submitted.0,
             counts: Counts::default(),
         }

@@ -23,6 +23,7 @@ pub fn summary(run: &Run) -> RunSummary {
         job: run.plan().name.clone(),
         state: run.ending().map_or(RunState::Running, |ending| ending.state),
         verdict: run.ending().map(|_| verdict(run, &target_reports(run, &[])).0),
+        queued: run.ending().is_none() && !run.has_started(),
         submitted_at: run.submitted().0,
         counts: run.counts_of(0..run.tasks().len()),
         tags: run.plan().tags.clone(),

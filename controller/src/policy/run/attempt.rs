@@ -132,7 +132,9 @@ pub fn evidence<'a>(
         let (shard, execution) = (&shards[attempt.shard as usize], &attempt.execution);
         let grant = shard.grant();
         // A host may vanish once by chance. A second time, the case is taken to have caused it.
-        let is_lost = execution.outcome() == Outcome::Lost && !attempt.inherited;
+        // A volunteer's that has only gone silent may be asleep.
+        let may_sleep = grant.profile.volunteer.is_some() && shard.close().is_none();
+        let is_lost = execution.outcome() == Outcome::Lost && !attempt.inherited && !may_sleep;
         let class =
             if is_lost && was_lost { OutcomeClass::Fault } else { OutcomeClass::of(execution) };
         was_lost |= is_lost;

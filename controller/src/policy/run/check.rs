@@ -51,6 +51,14 @@ impl Check {
         })
     }
 
+    /// Why its last lease did not pass.
+    pub(super) fn cause(&self) -> Option<&str> {
+        match self.give_backs {
+            0 => self.attempts().last()?.execution.reason()?.lines().next(),
+            _ => Some(&self.give_back_reason),
+        }
+    }
+
     pub(super) fn status(&self) -> Option<Status> {
         let given_up = (self.give_backs >= MAX_GIVE_BACKS).then_some(Status::NotRun);
         self.record.state().status().or(given_up)

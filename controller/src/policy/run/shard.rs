@@ -29,6 +29,8 @@ pub struct Shard {
     first_case_began: Option<Time>,
     /// The sum of its results' durations.
     seconds: f64,
+    /// The part of that which ended in hangs and faults.
+    fault_seconds: f64,
     /// Whether any of the work that it took from the queue has finished.
     has_progressed: bool,
     has_result: bool,
@@ -59,6 +61,7 @@ impl Shard {
             processes: Processes::default(),
             first_case_began: None,
             seconds: 0.0,
+            fault_seconds: 0.0,
             grant,
             began: now,
             heard: now,
@@ -112,6 +115,10 @@ impl Shard {
 
     pub fn seconds(&self) -> f64 {
         self.seconds
+    }
+
+    pub fn fault_seconds(&self) -> f64 {
+        self.fault_seconds
     }
 
     pub fn first_case_began(&self) -> Option<Time> {
@@ -234,6 +241,9 @@ impl Shard {
         self.has_failure |= outcome.is_failure();
         self.has_hang |= result.is_hang();
         self.seconds += f64::from(result.seconds());
+        if result.is_hang() || result.fault().is_some() {
+            self.fault_seconds += f64::from(result.seconds());
+        }
         if let (Subject::Case(case), true) = (subject, outcome.is_failure()) {
             self.failed.insert(case);
         }

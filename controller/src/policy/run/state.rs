@@ -106,6 +106,11 @@ impl Run {
     }
 
     /// The shards before this one were copied from the run that this one retries.
+    /// Whether it has leased anything, apart from what the run that it retries did.
+    pub fn has_started(&self) -> bool {
+        self.shards.len() > self.first_own_shard() as usize
+    }
+
     pub fn first_own_shard(&self) -> ShardNumber {
         self.first_own_shard
     }

@@ -264,7 +264,8 @@ impl Task {
             return Some(reason.clone());
         }
         if self.listing.is_none() && self.checks[&SuiteCheck::Listing].is_exhausted() {
-            return Some("the suite could not be listed".to_owned());
+            let why = self.checks[&SuiteCheck::Listing].cause().map(|why| format!(": {why}"));
+            return Some(format!("the suite could not be listed{}", why.unwrap_or_default()));
         }
         if self.enough_failures.is_some_and(|enough| self.cases.counts().failed >= enough.into()) {
             return Some("enough has failed to answer the question".to_owned());

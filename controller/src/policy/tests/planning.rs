@@ -93,7 +93,7 @@ fn an_offline_device_is_a_target_until_it_is_forgotten() {
     world.step_until(|world| world.farm.fleet().summaries()[0].state.to_string() == "offline");
     assert_eq!(world.run(ONE_SUITE).verdict, Some(Verdict::Inconclusive));
 
-    world.farm.act_on(&"h0/0".parse().unwrap(), DeviceAction::Forget, world.now).unwrap();
+    world.farm.act_on(&"h0/0".parse().unwrap(), DeviceAction::Forget, None, world.now).unwrap();
     assert_eq!(world.run(ONE_SUITE).verdict, Some(Verdict::Passed));
 }
 
@@ -109,13 +109,13 @@ fn the_queue_clock_stands_still_while_a_usable_device_is_merely_busy() {
 fn a_drained_device_takes_no_work_and_status_names_it() {
     let mut world = World::new(1, |_| Act::Pass).with_hosts(1);
     let (id, device) = (world.submit(ONE_SUITE), "h0/0".parse().unwrap());
-    world.farm.act_on(&device, DeviceAction::Drain, world.now).unwrap();
+    world.farm.act_on(&device, DeviceAction::Drain, None, world.now).unwrap();
     world.step();
     assert_says(
         work_status(world.farm.open_run(&id).unwrap(), world.farm.fleet(), world.now),
         "h0/0 is drained",
     );
-    world.farm.act_on(&device, DeviceAction::Resume, world.now).unwrap();
+    world.farm.act_on(&device, DeviceAction::Resume, None, world.now).unwrap();
     assert_eq!(outline(&world.finish(&id)), "passed: ");
 }
 

@@ -331,6 +331,7 @@ impl World {
                 }
             };
             let poll = Poll {
+                version: None,
                 protocol: PROTOCOL,
                 agent: machine.name.clone(),
                 identity: 0,

@@ -19,6 +19,16 @@ POST /v1/enrol                           anyone
 GET  /metrics                            admin submit change read
 POST /v1/agent/poll                      admin lab volunteer
 POST /v1/agent/progress                  admin lab volunteer
+POST /v1/agent/leave                     volunteer
+GET  /v1/agent/releases                  anyone
+POST /v1/agent/releases                  admin
+GET  /v1/agent/releases/{digest}         anyone
+GET  /v1/audit                           admin
+GET  /v1/usage                           admin submit change read
+GET  /audit                              admin
+GET  /usage                              admin submit change read
+PUT  /v1/blobs/{digest}/parts/{number}   admin submit change lab volunteer
+POST /v1/blobs/{digest}/parts            admin submit change lab volunteer
 GET  /v1/blobs/{digest}                  admin submit change read
 PUT  /v1/blobs/{digest}                  admin submit change lab volunteer
 GET  /v1/runs                            admin submit change read
@@ -140,6 +150,13 @@ async fn each_route_admits_its_own_roles_and_nobody_else() {
         for method in [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
             let line = lines().find(|line| line[..2] == [method.as_str(), path]);
             for (caller, token, refusals) in &callers {
+                // That route spends the token.
+                let spare = if caller == "volunteer" && path.ends_with("leave") {
+                    Some(server.token(Role::Volunteer).await)
+                } else {
+                    None
+                };
+                let token = spare.as_ref().unwrap_or(token);
                 let request = server.request(token, method.clone(), &filled_in(path));
                 // As the dashboard takes it.
                 let request = request

@@ -37,6 +37,7 @@ async fn an_invitation_admits_one_machine_however_many_try_at_once() {
 async fn an_invitation_that_has_expired_or_been_withdrawn_admits_nobody() {
     let server = Server::start().await;
     let spec = TokenSpec {
+        expires: None,
         role: Role::Volunteer,
         owner: "late".parse().ok(),
         invited_until: Some(Time(1)),

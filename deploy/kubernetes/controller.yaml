@@ -3,13 +3,17 @@
 #   kubectl create secret generic gfxfarm-controller --from-env-file controller.env
 #
 # with GFXFARM_DATABASE, GFXFARM_BLOBS and the AWS_* variables. The pod that starts first writes
-# /var/lib/gfxfarm/admin.token, which goes with that pod, so copy it at once.
+# /var/lib/gfxfarm/admin.token, which goes with that pod. This makes another:
+#
+#   kubectl exec deploy/gfxfarm-controller -- gfxfarm token recover
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: gfxfarm-controller
 spec:
   replicas: 2
+  # A new version upgrades the database, which an old one must not go on writing to. Agents wait meanwhile.
+  strategy: {type: Recreate}
   selector:
     matchLabels: {app: gfxfarm-controller}
   template:

@@ -69,7 +69,12 @@ impl Invite {
             ));
         }
         let how = if program.is_some() {
-            "when it is pasted into a terminal"
+            match platform.starts_with("windows") {
+                true => {
+                    "when it is pasted into an administrator's PowerShell, where `--` must be written `'--'`"
+                }
+                false => "when it is pasted into a terminal",
+            }
         } else {
             "by `gfxfarm-agent join INVITATION`"
         };

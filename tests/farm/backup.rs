@@ -146,3 +146,25 @@ fn a_farm_of_each_schema_version_is_upgraded_in_place() {
         assert_the_farm_carries_on(&lab, SQLITE, clock);
     }
 }
+
+#[test]
+fn a_damaged_blob_is_logged_and_left_out_of_a_private_backup_until_it_is_sent_again() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, SQLITE);
+    farm.cpu_agents(&["a"]);
+    lab.shell("head -c 3000000 /dev/urandom >ballast && tar cf build.tar ballast").expect(0);
+    lab.job("", &[("good", "true")]);
+    let build = farm.run("--build build.tar").expect(Verdict::Passed).targets[0].build.unwrap();
+    let hex = build.hex();
+    lab.shell(&format!("echo rot | dd of=controller/blobs/{}/{hex} conv=notrunc", &hex[..2]))
+        .expect(0);
+
+    let refusal = lab.gfxfarm("backup saved --state controller").expect(4).stderr;
+    assert_has(refusal, &format!("{build} does not match its digest; all else is backed up"));
+    assert_has(lab.gfxfarm("restore saved --state restored").expect(0).stdout, "runs: 1");
+    assert_eq!(lab.shell("find saved -maxdepth 1 -perm /077").expect(0).stdout, "");
+
+    farm.run("--build build.tar").expect(Verdict::Passed);
+    assert_has(farm.log(), "a stored blob is damaged");
+    lab.gfxfarm("backup saved --state controller").expect(0);
+}

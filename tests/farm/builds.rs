@@ -1,14 +1,11 @@
 //! How the build under test reaches an agent, and what happens to one that is no good.
 
-use std::net::TcpListener;
-use std::process::Command;
-
 use gfxfarm_jobs::archive;
 use gfxfarm_jobs::blob::Digest;
 use gfxfarm_jobs::report::{Status, Verdict};
 use gfxfarm_jobs::wire::DeviceState;
 
-use crate::harness::{Farm, Gpu, Lab, Process, assert_has, cutting_proxy, eventually, serve_file};
+use crate::harness::{Farm, Gpu, Lab, assert_has, cutting_proxy, serve_file};
 
 const USE_TOOL: [(&str, &str); 1] = [("tool", "${build}/bin/tool")];
 
@@ -127,45 +124,4 @@ fn a_host_with_no_rocm_proves_itself_with_a_build_and_a_broken_one_does_not_quar
     lab.script("sound/bin/hip-probe", "true");
     farm.run("--build sound").expect(Verdict::Passed);
     farm.await_state("bare", DeviceState::Idle);
-}
-
-#[test]
-#[ignore = "needs SeaweedFS's weed, and curl"]
-fn builds_and_logs_can_live_in_s3() {
-    let lab = Lab::new();
-    let ports = [(); 8].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let ports = ports.map(|listener| listener.local_addr().unwrap().port());
-    let mut weed = Command::new("weed");
-    weed.current_dir(lab.root())
-        .env("AWS_ACCESS_KEY_ID", "farm")
-        .env("AWS_SECRET_ACCESS_KEY", "test");
-    weed.args(["server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]);
-    for (part, ports) in ["s3", "master", "volume", "filer"].iter().zip(ports.chunks(2)) {
-        weed.arg(format!("-{part}.port={}", ports[0]));
-        weed.arg(format!("-{part}.port.grpc={}", ports[1]));
-    }
-    let _weed = Process::start(weed);
-    let endpoint = format!("http://127.0.0.1:{}", ports[0]);
-    let curl =
-        format!("curl -sf --noproxy '*' --aws-sigv4 aws:amz:us-east-1:s3 -u farm:test {endpoint}");
-    eventually("the bucket is made", || lab.shell(&format!("{curl}/blobs -X PUT")).code == Some(0));
-
-    let environment = vec![
-        ("AWS_ENDPOINT", endpoint),
-        ("AWS_ALLOW_HTTP", "true".into()),
-        ("AWS_ACCESS_KEY_ID", "farm".into()),
-        ("AWS_SECRET_ACCESS_KEY", "test".into()),
-    ];
-    let mut farm = Farm::start_in(&lab, "--blobs s3://blobs/farm", environment);
-    let proxy = cutting_proxy(&farm.url, 1, 8 << 20);
-    farm.agent_via(&proxy.url, "a", "--cpu");
-    lab.script("build/bin/tool", "echo kept in S3");
-    lab.shell("head -c 30000000 /dev/urandom >build/ballast").expect(0);
-    lab.job("", &USE_TOOL);
-    let results = farm.run("--build build").expect(Verdict::Passed);
-
-    assert_eq!(proxy.cuts(), 1);
-    assert_has(farm.gfxfarm(&format!("logs {}", results.run)).expect(0).stdout, "\nkept in S3");
-    let listing = lab.shell(&format!("{curl}/blobs")).expect(0).stdout;
-    assert_has(listing, &results.targets[0].build.unwrap().hex());
 }

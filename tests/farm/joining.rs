@@ -141,6 +141,7 @@ fn a_revoked_agent_is_locked_out_and_its_work_goes_to_another() {
     farm.gfxfarm(&format!("token revoke {}", tokens(&farm).pop().unwrap().id)).expect(0);
     assert_has(farm.agents.remove(&name).unwrap().wait().expect(4).stderr, "revoked");
     assert_has(lab.gfxfarm("agent --cpu").expect(4).stderr, "revoked");
+    assert_has(lab.gfxfarm("agent status").stdout, "the farm has refused it");
     assert!(farm.devices().is_empty());
     farm.cpu_agents(&["lab"]);
     farm.finish(&run).expect(Verdict::Passed);

@@ -1,5 +1,6 @@
 //! TLS, proxies and what may cross them. Only a test's own proxy knows the name `farm.test`.
 
+use nix::sys::signal::Signal;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use crate::harness::{Ended, Lab, Process, assert_has, eventually, forward_proxy, serve_refusal};
@@ -112,4 +113,33 @@ fn an_agent_that_is_told_to_upgrade_says_so_and_stops() {
     let url = serve_refusal(426, "upgrade the agent");
     let agent = lab.gfxfarm(&format!("agent --cpu --controller {url} --token-file token"));
     assert_has(agent.expect(4).stderr, "error: upgrade the agent");
+}
+
+#[test]
+fn sighup_takes_up_a_renewed_certificate_and_an_expired_one_is_never_used() {
+    let lab = Lab::new();
+    certify(&lab, "ours");
+    let flags = "--tls-cert ours.cert --tls-key ours.key";
+    let (controller, url) = controller(&lab, flags);
+    let status = || {
+        lab.gfxfarm(&format!(
+            "status --controller {url} --token-file farm/admin.token --ca ours.pem"
+        ))
+    };
+    certify(&lab, "ours");
+    status().expect(4);
+    controller.signal(Signal::SIGHUP);
+    eventually("the new certificate is in use", || status().code == Some(0));
+
+    let (mut expired, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    expired.not_after = rcgen::date_time_ymd(2020, 1, 1);
+    lab.write("ours.cert", expired.self_signed(&key).unwrap().pem());
+    lab.write("ours.key", key.serialize_pem());
+    controller.signal(Signal::SIGHUP);
+    eventually("it is refused", || {
+        controller.stderr().contains("the old certificate stays in use")
+    });
+    status().expect(0);
+    let start = lab.gfxfarm(&format!("controller --state other --listen 127.0.0.1:0 {flags}"));
+    assert_has(start.expect(2).stderr, "--tls-cert ours.cert: it expired on");
 }

@@ -83,6 +83,11 @@ impl Join {
             ));
         }
 
+        // On Windows only the service can confine tests.
+        let needs_service = self.service || (!self.yes && options.choices.confines());
+        if let Some(why) = platform::service_problem().filter(|_| needs_service) {
+            return Err(bad("the service", &why));
+        }
         let diagnosis = doctor(&options.devices).await?;
         say(&diagnosis);
         if !diagnosis.has_devices() && !options.cpu {

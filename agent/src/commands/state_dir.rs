@@ -32,10 +32,11 @@ impl StateDir {
 
     /// Whether an agent makes a file or directory of this name there.
     pub fn owns(name: &str) -> bool {
-        const NAMES: [&str; 16] = [
+        const NAMES: [&str; 17] = [
             "activity.json",
             "activity.new",
             "agent.log",
+            "agent.old.log",
             "cache",
             "cache.locks",
             "identity",

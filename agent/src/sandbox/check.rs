@@ -13,8 +13,8 @@ use crate::process::Launcher;
 const CHECK_TIME: Duration = Duration::from_secs(30);
 pub const APPARMOR_PROFILE: &str = include_str!("apparmor.profile");
 const APPARMOR_ADVICE: &str = "AppArmor keeps bubblewrap from starting; to allow it, run \
-    `gfxfarm-agent apparmor | sudo tee /etc/apparmor.d/gfxfarm && sudo systemctl reload apparmor`, \
-    and start the agent again";
+    `gfxfarm-agent apparmor | sudo install -m644 /dev/stdin /etc/apparmor.d/gfxfarm && sudo systemctl reload apparmor` \
+    (or the same with `gfxfarm agent apparmor`), and start the agent again";
 
 /// Starts a harmless program in the sandbox, or says why that is unsafe or fails.
 pub fn check_sandbox(

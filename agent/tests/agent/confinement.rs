@@ -90,13 +90,17 @@ fn a_builds_probe_is_confined_and_sees_only_its_own_gpu() {
 
 #[test]
 fn an_agent_that_cannot_confine_says_why_and_takes_no_work() {
-    let mut farm = Farm::new(&["--cpu", "--volunteer", "--quiet-time", "1s"]);
+    let mut farm = Farm::new(&["--cpu", "--volunteer", "--quiet-time", "1s", "--sysfs", "sys"]);
+    farm.write("sys/empty", "");
     farm.env.push(("PATH", farm.path("bin").display().to_string()));
     farm.start();
     farm.paused_for("bubblewrap is not installed");
     farm.write("bin/bwrap", "#!/bin/sh\necho bwrap: no user namespaces >&2; exit 1\n");
     farm.paused_for("no user namespaces");
     assert!(farm.control("status").contains("--unconfined"));
+
+    farm.write("proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n");
+    farm.paused_for("gfxfarm-agent apparmor | sudo");
 
     volunteer(&["--share", "."]).paused_for("which holds");
 }

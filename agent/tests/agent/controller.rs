@@ -101,6 +101,8 @@ impl Controller {
     }
 }
 
+const REFUSAL: &[u8] = br#"{"error": "refused"}"#;
+
 impl Books {
     fn answer(&mut self, method: &str, path: &str, body: Vec<u8>, from: usize) -> (u16, Vec<u8>) {
         if path == "/v1/agent/poll" {
@@ -110,7 +112,7 @@ impl Books {
         if path == "/v1/agent/progress" {
             if let Some(status) = self.refusal {
                 self.refused += 1;
-                return (status, Vec::new());
+                return (status, REFUSAL.to_vec());
             }
             let report: Progress = serde_json::from_slice(&body).unwrap();
             let earlier = self.reports.iter().filter(|other| other.lease == report.lease).count();
@@ -127,7 +129,7 @@ impl Books {
                 self.blobs.insert(digest, body);
                 (204, Vec::new())
             }
-            (_, None) => (404, Vec::new()),
+            (_, None) => (404, REFUSAL.to_vec()),
             ("HEAD", _) => (200, Vec::new()),
             (_, Some(blob)) if from >= blob.len() => (416, Vec::new()),
             (_, Some(blob)) => {

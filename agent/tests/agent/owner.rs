@@ -204,3 +204,29 @@ fn choices_that_cannot_be_kept_are_refused() {
         assert!(String::from_utf8_lossy(&output.stderr).contains(flag[0]), "{output:?}");
     }
 }
+
+#[test]
+fn a_case_is_charged_nothing_for_time_in_which_the_agent_stood_still() {
+    let mut farm = started(desktop(&[]));
+    let script = "echo $$ > $SITE/pid; until [ -e $SITE/go ]; do sleep 0.05; done";
+    let lease =
+        farm.begin(&crate::farm::with(scripts(&[script]), "timeouts", json!({"case": "6s"})));
+    farm.read("pid");
+    farm.signal(Signal::SIGSTOP);
+    std::thread::sleep(std::time::Duration::from_secs(7));
+    farm.signal(Signal::SIGCONT);
+    farm.control("status");
+    farm.write("go", "");
+    assert_eq!(farm.reported(&lease).outcomes(), [Passed]);
+}
+
+#[test]
+fn a_desktop_from_startx_is_in_use_though_its_terminal_is_idle() {
+    let mut farm = desktop(&[]);
+    farm.write(&format!("{CARD}/drm/card0/card0-DP-1/status"), "connected\n");
+    farm.write("session", "Type=tty\nIdleHint=yes\nLockedHint=no\n");
+    farm.start();
+    farm.paused_for("in use");
+    farm.write("session", "Type=x11\nIdleHint=yes\nLockedHint=no\n");
+    ready(&farm);
+}

@@ -111,11 +111,11 @@ impl Storage {
         let location = self.location()?;
         let empty = snapshot.prepare(&location).await?;
         let (saved, target) = (directory.join(BLOBS), self.blobs()?);
-        let BlobCopies { made: blobs, held, .. } = match saved.exists() {
+        let BlobCopies { made: blobs, held, damaged } = match saved.exists() {
             true => copy_blobs(&Blobs::in_directory(&saved)?, &target).await?,
             false => Default::default(),
         };
-        check_manifest(&directory.join(MANIFEST), &held)?;
+        check_manifest(&directory.join(MANIFEST), &held, &damaged)?;
         check_for(snapshot.archives().await?.first(), &target).await?;
         let runs = snapshot.copy_to(empty).await?;
         let store = Store::open(self.database.as_deref(), &self.state).await?;
@@ -157,13 +157,16 @@ async fn check_for(blob: Option<&Digest>, blobs: &Blobs) -> Result<()> {
 }
 
 /// Catches a backup that was itself copied only in part.
-fn check_manifest(path: &Path, held: &BTreeSet<Digest>) -> Result<()> {
+fn check_manifest(path: &Path, held: &BTreeSet<Digest>, damaged: &[Digest]) -> Result<()> {
     let manifest = fs::read_to_string(path).map_err(Error::file(path))?;
     match manifest.lines().filter(|line| !line.parse().is_ok_and(|it| held.contains(&it))).count() {
         0 => Ok(()),
         lost => Err(Error::damaged(format!(
-            "the backup has lost {}; to restore the rest, empty {}",
+            "the backup has lost {}{}; to restore the rest, empty {}",
             count(lost, "blob"),
+            damaged
+                .first()
+                .map_or(String::new(), |it| format!(" ({it} does not match its digest)")),
             path.display()
         ))),
     }

@@ -116,7 +116,14 @@ impl Store {
                  OR EXISTS (SELECT 1 FROM tokens WHERE role = 'admin' AND expires_at IS NULL AND id <> $1)) RETURNING ",
             columns!()
         ));
-        if let Some(row) = row.bind(id).fetch_all(self.pool()).await?.pop() {
+        // Revocations take turns, or the last two admins could each count on the other.
+        let mut transaction = self.pool().begin().await?;
+        query("UPDATE farm SET latest_revision = latest_revision")
+            .execute(&mut *transaction)
+            .await?;
+        let deleted = row.bind(id).fetch_all(&mut *transaction).await?.pop();
+        transaction.commit().await?;
+        if let Some(row) = deleted {
             return summary(row);
         }
         let refusal = match self.has_token(id).await? {

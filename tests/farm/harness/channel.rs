@@ -43,10 +43,14 @@ impl Farm<'_> {
         found.unwrap()
     }
 
-    /// The samples that have a `job`, on a farm with `--public`.
+    /// The samples of jobs' results, on a farm with `--public`.
     pub fn job_metrics(&self) -> Vec<String> {
         let metrics = Visitor::of(&self.url).page("/metrics");
-        metrics.lines().filter(|line| line.contains("job=")).map(String::from).collect()
+        metrics
+            .lines()
+            .filter(|line| line.contains("job=") && !line.contains("_seconds_last_day"))
+            .map(String::from)
+            .collect()
     }
 }
 

@@ -101,6 +101,10 @@ impl<'a> Farm<'a> {
         self.controller = Some(controller);
     }
 
+    pub fn log(&self) -> String {
+        self.controller.as_ref().unwrap().stderr()
+    }
+
     pub fn kill_controller(&mut self) {
         self.controller.take().unwrap().end_with(Signal::SIGKILL);
     }

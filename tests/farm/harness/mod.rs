@@ -26,7 +26,9 @@ pub use self::channel::{NEVER, changes, ends};
 pub use self::debian::Debian;
 pub use self::farm::{Farm, Programs};
 pub use self::gpu::{Gpu, HANG_LINE, RUNTIME_HANG};
-pub use self::network::{cutting_proxy, forward_proxy, limiting_proxy, serve_file, serve_refusal};
+pub use self::network::{
+    cutting_proxy, forward_proxy, free_ports, limiting_proxy, serve_file, serve_refusal, slow_proxy,
+};
 pub use self::nights::Receiver;
 pub use self::postgres::{PostgresServer, SQLITE};
 pub use self::process::{Ended, Process, is_alive};

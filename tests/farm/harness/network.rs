@@ -81,6 +81,29 @@ pub fn cutting_proxy(upstream: &str, cuts: u64, after: u64) -> Proxy {
     Proxy { url, counts }
 }
 
+/// The URL of a proxy that passes on each answer at no more than this rate.
+pub fn slow_proxy(upstream: &str, bytes_a_second: usize) -> String {
+    let upstream = upstream.trim_start_matches("http://").to_owned();
+    serve(move |mut client| {
+        let mut server = TcpStream::connect(&upstream)?;
+        let (mut from, mut to) = (client.try_clone()?, server.try_clone()?);
+        thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)));
+        let mut buffer = vec![0; bytes_a_second / 20];
+        while let Ok(size @ 1..) = server.read(&mut buffer) {
+            client.write_all(&buffer[..size])?;
+            thread::sleep(std::time::Duration::from_secs_f64(size as f64 / bytes_a_second as f64));
+        }
+        client.shutdown(Shutdown::Both)
+    })
+}
+
+/// For a server that cannot choose its own. They are below those that the kernel hands out.
+pub fn free_ports<const N: usize>() -> [u16; N] {
+    let bind = || TcpListener::bind(("127.0.0.1", rand::random_range(10_000..20_000))).ok();
+    let listeners = [(); N].map(|()| std::iter::repeat_with(bind).flatten().next().unwrap());
+    listeners.map(|listener| listener.local_addr().unwrap().port())
+}
+
 /// The URL of a server that refuses every request as a controller would.
 pub fn serve_refusal(status: u16, why: &'static str) -> String {
     serve(move |mut connection| {

@@ -48,6 +48,7 @@ pub struct Delivery {
     pub signature: String,
     pub body: serde_json::Value,
     pub accepted: bool,
+    pub at: std::time::Instant,
 }
 
 pub struct Receiver {
@@ -67,27 +68,43 @@ impl<'a> Farm<'a> {
 impl Receiver {
     /// Refuses the first delivery of each message.
     pub fn reluctant() -> Receiver {
+        Receiver::answering(|tries| if tries == 0 { "503 Busy" } else { "204 No Content" })
+    }
+
+    /// `status` is given how often the message has come before. Headers may follow the status.
+    pub fn answering(status: fn(usize) -> &'static str) -> Receiver {
         let deliveries = Arc::<Mutex<Vec<Delivery>>>::default();
         let log = deliveries.clone();
         let url = serve(move |mut connection| {
             let mut reader = BufReader::new(&connection);
             let lines = (&mut reader).lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let header =
-                |name| head.iter().find_map(|it| it.strip_prefix(name)).unwrap().to_owned();
+            let header = |name| {
+                head.iter().find_map(|it| it.strip_prefix(name)).unwrap_or_default().to_owned()
+            };
             let mut body = vec![0; header("content-length: ").parse().unwrap()];
             reader.read_exact(&mut body)?;
             let (id, signature) = (header("webhook-id: "), header("webhook-signature: "));
             let mut log = log.lock().unwrap();
-            let accepted = log.iter().any(|earlier| earlier.id == id);
-            log.push(Delivery { id, signature, body: serde_json::from_slice(&body)?, accepted });
-            let status = if accepted { "204 No Content" } else { "503 Busy" };
+            let status = status(log.iter().filter(|earlier| earlier.id == id).count());
+            let (accepted, at) = (status.starts_with('2'), std::time::Instant::now());
+            log.push(Delivery {
+                id,
+                signature,
+                body: serde_json::from_slice(&body)?,
+                accepted,
+                at,
+            });
             write!(
                 connection,
                 "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
             )
         });
         Receiver { url, deliveries }
+    }
+
+    pub fn all(&self) -> Vec<Delivery> {
+        self.deliveries.lock().unwrap().clone()
     }
 
     pub fn accepted(&self, kind: &str) -> Vec<Delivery> {

@@ -21,7 +21,7 @@ pub use self::load::GpuLoad;
 pub use self::procfs::{children_memory, end_leftovers};
 pub use self::sandbox::{SYSTEM_PATHS, sandbox_problem};
 pub use self::service::{
-    install_service, installed_program, remove_service, restart, service_command,
+    install_service, installed_program, remove_service, restart, service_command, service_problem,
 };
 pub use self::signals::StopSignals;
 pub use self::system::{

@@ -98,6 +98,11 @@ fn systemctl(arguments: &[&str]) -> io::Result<()> {
     }
 }
 
+/// A user's own service takes no privilege.
+pub fn service_problem() -> Option<String> {
+    None
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

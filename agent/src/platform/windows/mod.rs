@@ -23,7 +23,7 @@ pub use self::kernel::{open_kernel_log, open_kfd_events};
 pub use self::load::GpuLoad;
 pub use self::sandbox::{SYSTEM_PATHS, sandbox_problem};
 pub use self::service::{
-    install_service, installed_program, remove_service, restart, service_command,
+    install_service, installed_program, remove_service, restart, service_command, service_problem,
 };
 pub use self::signals::StopSignals;
 pub use self::system::{

@@ -13,16 +13,23 @@ use windows_service::service_manager::{ServiceManager, ServiceManagerAccess};
 
 pub const NAME: &str = "gfxfarm-agent";
 
+fn service_manager() -> io::Result<ServiceManager> {
+    ServiceManager::local_computer(None::<&str>, ServiceManagerAccess::CREATE_SERVICE).map_err(
+        |error| io::Error::other(format!("{}; it takes an administrator", with_causes(&error))),
+    )
+}
+
+/// Why this user could not install the service.
+pub fn service_problem() -> Option<String> {
+    service_manager().err().map(|error| error.to_string())
+}
+
 /// Starts `command` now and at each boot, and says how to undo that.
 pub fn install_service(command: &[String], state: &Path) -> io::Result<String> {
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let account = format!(r"NT SERVICE\{NAME}");
     let failed = |error: windows_service::Error| io::Error::other(with_causes(&error));
-    let manager =
-        ServiceManager::local_computer(None::<&str>, ServiceManagerAccess::CREATE_SERVICE)
-            .map_err(|error| {
-                io::Error::other(format!("{}; it takes an administrator", failed(error)))
-            })?;
+    let manager = service_manager()?;
     let info = ServiceInfo {
         name: NAME.into(),
         display_name: "gfxfarm agent".into(),

@@ -1,15 +1,16 @@
 //! What operators can do to a run or a case. Doing any of it twice is the same as doing it once.
 
-use axum::extract::{Path, State};
+use axum::Form;
+use axum::extract::{FromRequestParts, Path, State};
+use axum::http::request::Parts;
 use axum::response::Redirect;
-use axum::{Extension, Form};
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::wire::{NewBisection, Place, RunSelection};
 use serde::Deserialize;
 
 use super::session::Viewer;
 use super::show::Text;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::http::access::SUBMITTERS;
 use crate::http::state::Shared;
 use crate::policy::model::Refused;
@@ -26,32 +27,45 @@ pub struct CaseForm {
     times: Option<u32>,
 }
 
+/// Refuses other viewers before their form is read.
+pub struct MayRunJobs;
+
+impl<S: Sync> FromRequestParts<S> for MayRunJobs {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<MayRunJobs> {
+        parts
+            .extensions
+            .get::<Viewer>()
+            .unwrap_or(&Viewer::OFFLINE)
+            .must_be(SUBMITTERS)
+            .map(|_| MayRunJobs)
+    }
+}
+
 pub async fn cancel(
     State(services): Shared,
-    Extension(viewer): Extension<Viewer>,
+    _: MayRunJobs,
     Path(id): Path<RunId>,
 ) -> Result<Redirect> {
-    viewer.must_be(SUBMITTERS)?;
     services.runs.cancel(&id).await?;
     Ok(Redirect::to(&format!("/runs/{id}")))
 }
 
 pub async fn retry(
     State(services): Shared,
-    Extension(viewer): Extension<Viewer>,
+    _: MayRunJobs,
     Path(id): Path<RunId>,
 ) -> Result<Redirect> {
-    viewer.must_be(SUBMITTERS)?;
     Ok(Redirect::to(&format!("/runs/{}", services.runs.retry_once(id).await?)))
 }
 
 pub async fn bisect(
     State(services): Shared,
-    Extension(viewer): Extension<Viewer>,
+    _: MayRunJobs,
     Path(id): Path<RunId>,
     Form(form): Form<CaseForm>,
 ) -> Result<Redirect> {
-    viewer.must_be(SUBMITTERS)?;
     let place = form.place(&services, &id).await?;
     let new = NewBisection { place, case: form.name, budget_seconds: BISECTION_SECONDS };
     services.bisections.start(&id, new).await?;
@@ -60,11 +74,10 @@ pub async fn bisect(
 
 pub async fn repeat(
     State(services): Shared,
-    Extension(viewer): Extension<Viewer>,
+    _: MayRunJobs,
     Path(id): Path<RunId>,
     Form(form): Form<CaseForm>,
 ) -> Result<Redirect> {
-    viewer.must_be(SUBMITTERS)?;
     let Place { suite, target, .. } = form.place(&services, &id).await?;
     let name =
         form.name.parse().map_err(|why| Refused::Invalid(format!("the case's name: {why}")))?;

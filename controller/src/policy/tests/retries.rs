@@ -282,8 +282,7 @@ fn retrying_a_run_reruns_only_what_failed_or_did_not_run_and_keeps_the_attempts(
 #[test]
 fn what_a_quarantined_device_has_tuned_is_tuned_again_elsewhere() {
     let mut world = World::new(200, |_| Act::Pass).with_hosts(2);
-    let id = world
-        .submit("name: j\nsuites: [{name: s, kind: conv, runner: miopen, tune: true, cases: /c}]");
+    let id = world.submit("suites: [{name: s, kind: conv, runner: miopen, tune: true, cases: /c}]");
     world.step_until(|world| {
         world.log.iter().filter(|(it, _)| it.is_case() && it.host == "h0").count() > 5
     });

@@ -50,6 +50,7 @@ impl Activity {
     }
 
     pub fn add_finding(&mut self, finding: String) {
+        self.findings.retain(|earlier| *earlier != finding);
         self.findings.insert(0, finding);
         self.findings.truncate(FINDINGS_KEPT);
     }

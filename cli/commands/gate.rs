@@ -77,7 +77,10 @@ impl Gate {
             farm.client.require_lines("a channel as the baseline").await?;
         } else {
             let hint = suggestion(name.as_str(), channels.iter().map(|it| it.as_str()));
-            let with_hint = |it: Failure| Failure { message: it.message + &hint, ..it };
+            let with_hint = |it: Failure| Failure {
+                message: format!("--baseline is no channel, and {}{hint}", it.message),
+                ..it
+            };
             request.baseline = Some(name.find(farm).await.map_err(with_hint)?);
         }
         Ok((run, request))

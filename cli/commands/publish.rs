@@ -60,6 +60,22 @@ impl Publish {
             commit: self.commit.clone().or(earlier.1),
             link: self.link.as_ref().map(ToString::to_string).or(earlier.2),
         };
+        if channels.iter().any(|it| it.channel == self.channel)
+            && !farm.client.is_first_release().await?
+        {
+            let builds = farm.client.builds_of(&self.channel).await?;
+            if let Some(same) = builds
+                .iter()
+                .rev()
+                .skip(1)
+                .find(|it| it.publication.build == new.build.tree.digest())
+            {
+                note(format_args!(
+                    "warning: this build is already {}, and now follows newer ones too",
+                    same.publication
+                ));
+            }
+        }
         let published = farm.client.publish(&self.channel, &new).await?;
         self.warn(&channels, &schedules, signer.as_ref());
         Ok(published)

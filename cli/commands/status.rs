@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use gfxfarm_jobs::report::RunState;
+use gfxfarm_jobs::report::{RunState, Verdict};
 use gfxfarm_jobs::text::list;
 use gfxfarm_jobs::wire::{RunQuery, RunSummary};
 
@@ -38,6 +38,10 @@ impl Status {
         let status = farm.client.status(&run.find_in_job(farm, self.job.clone()).await?).await?;
         let mut text = runs_table(std::slice::from_ref(&status.summary));
         text.extend(status.work.iter().map(|work| format!("\n  {}", describe(work))));
+        if status.summary.verdict == Some(Verdict::Inconclusive) {
+            let flags = farm.flags.clone().unwrap_or_default();
+            text += &format!("\n`gfxfarm report{flags} {}` says why.", status.summary.run);
+        }
         self.json.answer(&status, text)?;
         Ok(status.summary.verdict.into())
     }

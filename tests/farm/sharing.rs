@@ -46,5 +46,8 @@ fn junit_can_leave_out_the_plain_passes() {
     let junit = lab.read("junit.xml");
     let document = roxmltree::Document::parse(&junit).unwrap();
     let cases = document.descendants().filter(|it| it.has_tag_name("testcase"));
-    assert_eq!(Vec::from_iter(cases.map(|it| it.attribute("name").unwrap())), ["broken"]);
+    assert_eq!(
+        Vec::from_iter(cases.map(|it| it.attribute("name").unwrap())),
+        ["(5 cases that passed or were skipped)", "broken"]
+    );
 }

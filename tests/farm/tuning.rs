@@ -81,7 +81,8 @@ fn the_real_driver_tunes_on_two_devices_through_a_killed_agent() {
     debian.add_to_build("MIOpenDriver");
     let cases = (1..=4).map(|n| format!("conv -n {n} -c 4 -k 6 -H 9 -W 7 -p 1 -q 1\n"));
     debian.lab.write("cases.txt", String::from_iter(cases));
-    debian.job(TUNE, "MIOPEN_DEBUG_CONV_GEMM: 0");
+    // The made-up device computes only the naive kernels, and any other winner rightly fails.
+    debian.job(TUNE, "MIOPEN_DEBUG_CONV_GEMM: 0, MIOPEN_DEBUG_OPENCL_CONVOLUTIONS: 0, MIOPEN_DEBUG_GCN_ASM_KERNELS: 0");
     let [a, b] = ["a", "b"].map(|name| {
         format!(
             "gfxfarm agent --name {name} --state {name} {}",
@@ -92,14 +93,14 @@ fn the_real_driver_tunes_on_two_devices_through_a_killed_agent() {
         r#"set -e
         gfxfarm controller --state controller --listen 127.0.0.1:0 >url & controller=$!
         until [ -s url ]; do sleep 0.1; done
-        export GFXFARM_URL=$(grep -o 'http.*' url) GFXFARM_TOKEN=$(cat controller/admin.token)
+        export GFXFARM_URL=$(cut -d' ' -f3 url) GFXFARM_TOKEN=$(cat controller/admin.token)
         for name in a b; do gfxfarm token create --role lab >$name.token; done
         GFXFARM_TOKEN=$(cat a.token) {a} & a=$!
         GFXFARM_TOKEN=$(cat b.token) {b} & b=$!
         trap 'kill $a $b $controller' EXIT
-        until [ $(gfxfarm devices --json - | grep -o '"idle"' | wc -l) = 2 ]; do sleep 0.1; done
+        until [ $(gfxfarm devices | mawk /idle/ | wc -l) = 2 ]; do sleep 0.1; done
         run=$(gfxfarm submit job.yaml --build build)
-        until find a -name '*.ufdb.txt' | grep -q .; do sleep 0.02; done
+        until du -a a 2>&1 | mawk '/ufdb.txt$/ {{ n++ }} END {{ exit !n }}'; do sleep 0.02; done
         kill -KILL $a; wait $a || true
         GFXFARM_TOKEN=$(cat a.token) {a} & a=$!
         gfxfarm report $run --wait --json - --all-cases

@@ -80,7 +80,9 @@ fn a_volunteer_pastes_a_line_works_updates_refuses_what_is_tampered_with_and_lea
     assert_has(agent("status").wait().expect(0).stdout, "Run: 1 case, with 0 failures");
     agent("set max-disk 3GB").wait().expect(0);
     agent("set max-disk plenty").wait().expect(2);
-    eventually("it has the new limit", || agent("status").wait().stdout.contains("max-disk 3GB"));
+    eventually("it has the new limit", || {
+        agent("status").wait().stdout.contains("max-disk 3.0 GB")
+    });
 
     let newer = agent_of_version(&lab, 1);
     farm.gfxfarm("publish-agent agent-1 --key agents").expect(0);
@@ -106,7 +108,7 @@ fn a_volunteer_pastes_a_line_works_updates_refuses_what_is_tampered_with_and_lea
     farm.run("--key jobs").expect(Verdict::Passed);
 
     agent("leave").wait().expect(0);
-    running.wait();
+    running.wait().expect(0);
     assert!(farm.devices().is_empty() && !farm.gfxfarm("token list").stdout.contains("owner"));
     assert!(!lab.path(STATE).exists() && !lab.path(INSTALLED).exists());
 }

@@ -17,11 +17,12 @@ def forward_shapes(path):
         words = line.split()[2:]
         flags = {k[2:]: int(v) for k, v in zip(words[::2], words[1::2]) if v.isdigit()}
         if flags and (flags["forw"] == 0 or flags["forw"] & 1):
-            pair = lambda name: (flags[f"{name}_h"], flags[f"{name}_w"])
+            names = ("in", "fil", "conv_stride", "pad", "dilation")
+            size, kernel, *steps = ((flags[f"{name}_h"], flags[f"{name}_w"]) for name in names)
             channels, groups = flags["in_channels"], flags["group_count"]
-            x = (flags["batchsize"], channels, *pair("in"))
-            w = (flags["out_channels"], channels // groups, *pair("fil"))
-            shapes.add((x, w, pair("conv_stride"), pair("pad"), pair("dilation"), groups))
+            x = (flags["batchsize"], channels, *size)
+            w = (flags["out_channels"], channels // groups, *kernel)
+            shapes.add((x, w, *steps, groups))
     return sorted(shapes)
 
 

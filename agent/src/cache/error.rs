@@ -19,9 +19,9 @@ pub enum FetchError {
     #[error("it needs more than the cache's {}", ByteSize(*.0))]
     TooLarge(u64),
     /// The same, in the words of the flag that set the limit.
-    #[error("it needs {} the agent's {flag} of {}", needed.map_or("more than".into(), |it| format!("{} of disk, more than", ByteSize(it))), ByteSize(*limit))]
+    #[error("it needs {} the agent's {flag} of {}", needed.map_or("more than".into(), |it| format!("{} of disk, more than", ByteSize(it).display().si())), ByteSize(*limit).display().si())]
     OverLimit { needed: Option<u64>, flag: &'static str, limit: u64 },
-    #[error("it needs a download of {}, and {} of this month's --max-download are left", ByteSize(*needed), ByteSize(*left))]
+    #[error("it needs a download of {}, and {} of this month's --max-download are left", ByteSize(*needed).display().si(), ByteSize(*left).display().si())]
     OverAllowance { needed: u64, left: u64 },
     #[error("it needs {} under {}, where {} are free", ByteSize(*needed), path.display(), ByteSize(*free))]
     NoRoom { path: PathBuf, needed: u64, free: u64 },

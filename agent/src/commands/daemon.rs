@@ -50,6 +50,10 @@ pub async fn serve(options: Options) -> Result<(), Error> {
     if let Some(installation) = installation.as_ref().filter(|it| it.is_on_trial()) {
         match &result {
             Ok(_) | Err(Error::Locked(_)) => installation.end_trial(),
+            // A revoked token is no fault of the program's.
+            Err(Error::Controller(error)) if error.status() == Some(401) => {
+                installation.end_trial()
+            }
             Err(error) => return go_back(installation, error),
         }
     }
@@ -80,7 +84,16 @@ async fn serve_until_ended(
     let (mut sequel, mut ticks) = (None, tokio::time::interval(TICK));
     loop {
         tokio::select! {
-            result = &mut serving => return result.map(|()| sequel.unwrap_or(Sequel::Exit)),
+            result = &mut serving => {
+                // `leave` gives up the token a moment before it removes the enrolment.
+                if result.is_err() && joined.is_some() {
+                    tokio::time::sleep(TICK).await;
+                    if !Enrolment::file(&state).exists() {
+                        return Ok(Sequel::Exit);
+                    }
+                }
+                return result.map(|()| sequel.unwrap_or(Sequel::Exit));
+            }
             () = &mut updates => {}
             request = signals.next() => {
                 match (request, sequel.replace(Sequel::Exit)) {

@@ -74,10 +74,11 @@ pub async fn authorize(
             return Err(Cause::UnknownToken.into());
         }
         Some(token) if !roles.contains(&token.role) => {
-            let allowed = gfxfarm_jobs::text::list(roles);
+            let (allowed, one_of) =
+                (gfxfarm_jobs::text::list(roles), if roles.len() > 1 { "one of " } else { "" });
             refuse(
                 StatusCode::FORBIDDEN,
-                format!("a {} token may not do this; it takes one of {allowed}", token.role),
+                format!("a {} token may not do this; it takes {one_of}{allowed}", token.role),
             )
         }
         Some(token) => {

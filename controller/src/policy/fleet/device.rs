@@ -106,7 +106,10 @@ impl Device {
             (Some(Condition::Busy { .. }), _) if self.drained => {
                 (DeviceState::Drained, Some("finishing its last shard"))
             }
-            _ if self.drained => (DeviceState::Drained, Some("drained by an operator")),
+            _ if self.drained => (
+                DeviceState::Drained,
+                self.drain_reason.as_deref().or(Some("drained by an operator")),
+            ),
             (Some(Condition::Ready), _) => (DeviceState::Idle, None),
             (Some(Condition::Busy { .. }), _) => (DeviceState::Busy, None),
             (Some(Condition::Probing), _) => (DeviceState::Probing, None),

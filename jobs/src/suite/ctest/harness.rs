@@ -34,10 +34,12 @@ pub struct Recogniser(HashMap<PathBuf, Option<Sign>>);
 
 impl Recogniser {
     pub fn sign_of(&mut self, command: &Command) -> Option<Sign> {
-        let own = self.in_file(&command.program).filter(|_| !command.is_hosts);
+        let own = self.in_file(&command.program);
         if matches!(own, Some(Sign::Of(_))) {
             return own;
         }
+        // A machine's `python3` may itself be a script that passes its arguments on.
+        let own = own.filter(|_| !command.is_hosts);
         let has_filter = command.args.iter().any(|word| word.starts_with("--gtest_"));
         if has_filter || command.env.contains_key("GTEST_FILTER") {
             return Some(Sign::Of(Harness::Googletest));

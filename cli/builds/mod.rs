@@ -195,7 +195,10 @@ impl Build {
         bar.enable_steady_tick(Duration::from_millis(500));
         // An interrupted command drops this future.
         let _stop_unpacking = stop.clone().drop_guard();
-        let unpack = move || trees.get(&tree, spare_bytes, &stop, |_| Ok(paths.clone()));
+        let unpack = move || {
+            trees.tidy(tree.digest());
+            trees.get(&tree, spare_bytes, &stop, |_| Ok(paths.clone()))
+        };
         spawn_blocking(unpack).await?.map_err(|why| Failure::from(why).about(&name))
     }
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use gfxfarm_jobs::report::Verdict;
 
-use crate::harness::{Farm, Lab, assert_has, cutting_proxy, eventually};
+use crate::harness::{Farm, Gpu, Lab, assert_has, cutting_proxy, eventually};
 
 const MB: u64 = 1_000_000;
 
@@ -96,4 +96,36 @@ fn the_months_downloads_are_remembered_across_a_restart() {
         lab.gfxfarm("agent status --state a").stdout.contains("--max-download are left")
     });
     assert_has(lab.gfxfarm("agent status --state a").stdout, "downloaded this month");
+}
+
+#[test]
+fn a_run_sees_nothing_of_what_an_earlier_one_did_to_the_build_on_a_farm_or_with_none() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "");
+    farm.gpu_agents(Gpu::GFX1100, &["a"]);
+    lab.script("build/tool", "true");
+    lab.shell("cd build && ln -s tool link && ln -s tool other && mkdir empty").expect(0);
+    let intact = "./tool && ./link && ./other && [ \"$(ls | xargs)\" = 'empty link other tool' ] && [ -z \"$(ls empty)\" ]";
+    for deed in [
+        "touch stale empty/stale; mkdir new",
+        "rm link; ln -sf /bin/false other",
+        "chmod a-x tool",
+        "rmdir empty",
+    ] {
+        lab.job("", &[("spoils", &format!("cd ${{build}} && {intact} && {{ {deed}; }}"))]);
+        for _ in 0..2 {
+            assert_eq!(farm.run("--build build").counts.passed, 1, "{deed}");
+            assert_eq!(lab.run("--build build --cpu-agents 1").counts.passed, 1, "{deed}");
+        }
+    }
+}
+
+#[test]
+fn a_file_with_several_names_takes_its_room_once() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "");
+    farm.agent("a", "--cpu --cache-size 8MB");
+    lab.shell("head -c 3000000 /dev/urandom >one && ln one two && ln one three && tar cf build.tar one two three").expect(0);
+    lab.job("", &[("linked", "cd ${build} && [ one -ef two ] && [ one -ef three ]")]);
+    farm.run("--build build.tar").expect(Verdict::Passed);
 }

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::chunks::{self, Chunks, Remote};
 use super::error::FetchError;
-use super::trees::{CachedTree, MANIFEST, TreeCache};
+use super::trees::{CachedTree, MANIFEST, TreeCache, record_contents};
 use crate::platform::{self, disk};
 
 /// How many of the latest trees are searched for files and chunks.
@@ -64,6 +64,9 @@ impl Assembly<'_> {
             return Err(FetchError::Stopped);
         }
         self.make(&manifest, missing, build)?;
+        if !is_whole {
+            record_contents(&entry)?;
+        }
         platform::sync_tree(&entry)?;
         fs::write(entry.join("size"), format!("{:020}", 0))?;
         self.cache.recount();
@@ -116,6 +119,13 @@ impl Assembly<'_> {
         for source in &sources {
             self.share_files(manifest, &mut missing, source);
         }
+        // Equal files are one file, as hard links in the build's archives were.
+        let (mut firsts, mut twins) = (HashMap::<_, PathBuf>::new(), Vec::new());
+        missing.retain(|(file, path)| {
+            let first = firsts.entry(manifest.identity_of(file)).or_insert_with(|| path.clone());
+            twins.extend((first != path).then(|| (*file, first.clone(), path.clone())));
+            first == path
+        });
         let needed = missing.iter().map(|(file, _)| manifest.size_of(file)).sum();
         self.make_room(needed, &mut sources, &remains)?;
 
@@ -133,6 +143,12 @@ impl Assembly<'_> {
         missing
             .iter()
             .try_for_each(|(file, path)| self.write(manifest, file, path, &mut chunks))?;
+        for (file, first, path) in twins {
+            // A file system allows a file only so many names.
+            if fs::hard_link(first, &path).is_err() {
+                self.write(manifest, file, &path, &mut chunks)?;
+            }
+        }
         Ok(disk::remove_tree(&remains)?)
     }
 
@@ -204,7 +220,7 @@ impl Assembly<'_> {
 fn looks_sound(manifest: &Manifest, file: &FileEntry, path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| {
         found.is_file()
-            && found.permissions().readonly()
+            && disk::mode_of(&found) == if file.executable && cfg!(unix) { 0o555 } else { 0o444 }
             && found.len() == manifest.size_of(file)
             && found.modified().ok() == Some(SystemTime::UNIX_EPOCH + DATE)
     })

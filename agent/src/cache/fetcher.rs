@@ -1,6 +1,6 @@
 //! Downloads builds and job files from the controller into the cache, within the owner's limits.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use gfxfarm_jobs::blob::{Blob, Digest, Tree};
+use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::wire::BuildManifest;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -38,6 +39,8 @@ pub struct TreeFetcher {
     activity: ActivityLog,
     /// Without a manifest, only a download shows this, and one is enough.
     too_large: Mutex<HashSet<Digest>>,
+    /// The run for which each build was last tidied.
+    tidied: Mutex<HashMap<Digest, RunId>>,
 }
 
 /// The fetching of one tree.
@@ -61,11 +64,23 @@ impl TreeFetcher {
             limits,
             activity,
             too_large: Mutex::default(),
+            tidied: Mutex::default(),
         })
     }
 
     pub fn trees(&self) -> &TreeCache {
         &self.trees
+    }
+
+    /// Keeps one run from seeing what another left in the build.
+    pub fn tidy_for(&self, run: &RunId, build: Digest) {
+        let mut tidied = self.tidied.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.limits.tests_cannot_write
+            && tidied.get(&build) != Some(run)
+            && self.trees.tidy(build)
+        {
+            tidied.insert(build, run.clone());
+        }
     }
 
     /// Blocks until the tree is here.

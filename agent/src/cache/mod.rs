@@ -2,6 +2,7 @@
 
 mod assembly;
 mod chunks;
+mod contents;
 mod error;
 mod fetcher;
 mod trees;

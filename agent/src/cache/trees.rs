@@ -15,6 +15,7 @@ use gfxfarm_jobs::blob::{Digest, Tree};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
+use super::contents::Contents;
 use super::error::FetchError;
 use crate::platform::{self, disk};
 use crate::process::TICK;
@@ -23,6 +24,7 @@ use crate::process::TICK;
 /// measured. TheRock's archives grow about sixfold.
 const AMPLE_GROWTH: u64 = 16;
 pub(super) const MANIFEST: &str = "manifest";
+const CONTENTS: &str = "contents";
 
 pub struct TreeCache {
     directory: PathBuf,
@@ -35,6 +37,15 @@ pub struct CachedTree {
     pub digest: Digest,
     pub path: PathBuf,
     _in_use: Arc<Lock>,
+    /// Tests may be writing in it, so it must not be tidied.
+    _in_test: Option<Arc<Lock>>,
+}
+
+impl CachedTree {
+    /// A hold that lasts between runs, and does not keep the tree from being tidied.
+    pub(crate) fn for_probes(&self) -> CachedTree {
+        CachedTree { _in_test: None, ..self.clone() }
+    }
 }
 
 impl TreeCache {
@@ -73,13 +84,37 @@ impl TreeCache {
         filled.map(|()| held)
     }
 
+    /// Undoes what earlier tests did to the tree, since a stale output could pass for a new one.
+    /// Returns false if tests are using it.
+    pub fn tidy(&self, digest: Digest) -> bool {
+        let (entry, tree) = (self.entry(digest), self.entry(digest).join("tree"));
+        let tidy = || {
+            let (in_test, in_use) = (self.lock(digest, "in-test")?, self.lock(digest, "in-use")?);
+            if !in_test.try_exclusive()? {
+                return Ok(false);
+            }
+            let Ok(contents) = Contents::read(&entry.join(CONTENTS)) else { return Ok(true) };
+            if entry.join("size").exists() && !contents.remove_additions(&tree)? {
+                warn!("a test has changed the files of the build {digest}");
+                // A manifest mends a tree in place. Unpacking would take it from under a probe.
+                if entry.join(MANIFEST).exists() || in_use.try_exclusive()? {
+                    fs::remove_file(entry.join("size"))?;
+                }
+            }
+            io::Result::Ok(true)
+        };
+        tidy().inspect_err(|error| warn!("cannot tidy {}: {error}", tree.display())).unwrap_or(true)
+    }
+
     /// Waits until nobody else is making the tree.
     pub(super) fn hold_to_fill(
         &self,
         digest: Digest,
         stop: &CancellationToken,
     ) -> Result<(CachedTree, Lock), FetchError> {
-        let (held, filling) = (self.hold(digest)?, self.lock(digest, "filling")?);
+        let (in_test, filling) = (self.lock(digest, "in-test")?, self.lock(digest, "filling")?);
+        in_test.0.lock_shared()?;
+        let held = CachedTree { _in_test: Some(Arc::new(in_test)), ..self.hold(digest)? };
         while !filling.try_exclusive()? {
             if stop.is_cancelled() {
                 return Err(FetchError::Stopped);
@@ -236,6 +271,7 @@ impl TreeCache {
                 unpacked => unpacked?,
             }
         }
+        record_contents(entry)?;
         // Test hosts can freeze, and a half-written library would then be blamed on the build.
         platform::sync_tree(&tree)?;
         Ok(fs::write(entry.join("size"), (allowed - limits.bytes).to_string())?)
@@ -261,7 +297,12 @@ impl TreeCache {
     pub(super) fn hold(&self, digest: Digest) -> io::Result<CachedTree> {
         let in_use = self.lock(digest, "in-use")?;
         in_use.0.lock_shared()?;
-        Ok(CachedTree { digest, path: self.entry(digest).join("tree"), _in_use: Arc::new(in_use) })
+        Ok(CachedTree {
+            digest,
+            path: self.entry(digest).join("tree"),
+            _in_use: Arc::new(in_use),
+            _in_test: None,
+        })
     }
 
     /// A lock file can never safely be removed, so trees share a bounded number of them.
@@ -275,6 +316,10 @@ impl TreeCache {
     pub(super) fn entry(&self, digest: Digest) -> PathBuf {
         self.directory.join(digest.hex())
     }
+}
+
+pub(super) fn record_contents(entry: &Path) -> io::Result<()> {
+    Contents::of(&entry.join("tree"))?.write(&entry.join(CONTENTS))
 }
 
 pub(super) struct Lock(File);

@@ -40,7 +40,7 @@ impl KnownGoodRuntimes {
 
     pub fn add_build(&mut self, build: &CachedTree) {
         remember(&self.build_file, &build.digest.to_string());
-        self.build = Some(build.clone());
+        self.build = Some(build.for_probes());
     }
 }
 

@@ -58,3 +58,8 @@ pub fn size_of_tree(path: &Path) -> u64 {
 pub fn set_read_only(file: &fs::File, executable: bool) -> io::Result<()> {
     files::set_read_only(file, executable)
 }
+
+/// Unix's permission bits. Windows has only the difference between 0o444 and 0o644.
+pub fn mode_of(file: &fs::Metadata) -> u32 {
+    files::mode_of(file)
+}

@@ -120,6 +120,11 @@ impl AttemptResult {
         self.details = Details::because(why);
     }
 
+    pub fn mark_unsupported(&mut self, why: &str) {
+        self.outcome = Outcome::Interrupted;
+        self.details = Details::unsupported(why);
+    }
+
     /// [`label`](Self::label), with the signatures and the kernel's report for `device`.
     pub fn label_on(&mut self, device: &DeviceContext, output: String) {
         self.label(output, device.host().signatures(), device.kernel_report(self.began));

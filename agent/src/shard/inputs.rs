@@ -105,6 +105,9 @@ impl InputCache {
             None => lease.manifest.as_ref(),
         };
         let files = fetch("the job's files", &source.files, None)?;
+        if let Some(build) = &lease.build {
+            self.cache.tidy_for(&lease.id.run, build.digest());
+        }
         let build = fetch("the build", &lease.build, manifest)?;
 
         let (root, scratch) = (device.work().join("files"), device.work().join("scratch"));

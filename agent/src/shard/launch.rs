@@ -324,6 +324,13 @@ impl LaunchRunner<'_> {
             .or(self.absences.has_slept().then(slept))
     }
 
+    fn was_stopped_by_sandbox(&self, attempt: &AttemptResult) -> bool {
+        self.setup.sandbox.is_some()
+            && attempt.case().is_some()
+            && attempt.outcome() == Outcome::Failed
+            && self.output.text().contains("Read-only file system")
+    }
+
     /// Records how a case ended, unless that needs the device checked first.
     fn end_attempt(&mut self, mut attempt: AttemptResult) {
         if attempt.outcome() == Outcome::Skipped && self.has_lost_its_gpu(attempt.details()) {
@@ -340,6 +347,9 @@ impl LaunchRunner<'_> {
             attempt.mark_interrupted(excuse.to_string());
             self.recorder.record(attempt);
             self.stop_reason = Some(excuse.into());
+        } else if self.was_stopped_by_sandbox(&attempt) {
+            attempt.mark_unsupported("it wrote to a read-only place, as the build is for a confined test; give it another working directory, or an agent that does not confine");
+            self.recorder.record(attempt);
         } else {
             attempt.label_on(self.setup.device, self.output.text());
             if attempt.needs_device_check() {

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use gfxfarm_jobs::fault::Fault;
-use gfxfarm_jobs::result::Outcome::{Crashed, Failed, Passed, TimedOut};
+use gfxfarm_jobs::result::Outcome::{Crashed, Failed, Interrupted, Passed, TimedOut};
 use gfxfarm_jobs::wire::{Condition, ShardLog};
 use serde_json::json;
 
@@ -34,11 +34,17 @@ fn a_confined_job_cannot_do_what_an_unconfined_one_can() {
         let ran = farm.run(&scripts(&[
             "cat $SITE/diary",
             "cat $SITE/state/token",
-            "echo >> ${build}/library",
+            "(echo >> ${build}/library) 2>/dev/null",
             &format!("bash -c 'echo > /dev/tcp/127.0.0.1/{port}'"),
             &format!("kill -0 {}", std::process::id()),
         ]));
         assert_eq!(ran.outcomes(), [outcome; 5], "{ran:?}");
+        let writes = farm.run(&scripts(&["echo > ${build}/output"])).outcomes();
+        assert_eq!(
+            writes,
+            [if outcome == Passed { Passed } else { Interrupted }],
+            "it is not the build's fault"
+        );
         farm.run(&scripts(&["echo > $SITE/planted"]));
         assert_eq!(farm.path("planted").exists(), outcome == Passed);
     }

@@ -135,8 +135,10 @@ impl Manifest {
         self.chunks_of(file).map(|(_, chunk, _)| u64::from(chunk.size)).sum()
     }
 
+    /// Equal files count once.
     pub fn unpacked_bytes(&self) -> u64 {
-        self.files().map(|file| self.size_of(file)).sum()
+        let sizes = self.files().map(|file| ((&file.chunks, file.executable), self.size_of(file)));
+        HashMap::<_, _>::from_iter(sizes).into_values().sum()
     }
 
     /// The same for files of the same contents and mode, in any build.

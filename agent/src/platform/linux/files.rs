@@ -45,3 +45,7 @@ pub fn names_of(file: &fs::Metadata) -> u64 {
 pub fn set_read_only(file: &File, executable: bool) -> io::Result<()> {
     file.set_permissions(fs::Permissions::from_mode(if executable { 0o555 } else { 0o444 }))
 }
+
+pub fn mode_of(file: &fs::Metadata) -> u32 {
+    file.mode() & 0o7777
+}

@@ -45,3 +45,7 @@ pub fn set_read_only(file: &File, _executable: bool) -> io::Result<()> {
     permissions.set_readonly(true);
     file.sync_all().and_then(|()| file.set_permissions(permissions))
 }
+
+pub fn mode_of(file: &fs::Metadata) -> u32 {
+    if file.permissions().readonly() { 0o444 } else { 0o644 }
+}

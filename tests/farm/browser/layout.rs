@@ -71,6 +71,8 @@ fn every_page_fits_follows_the_theme_keeps_its_policy_and_works_by_keyboard() {
         ("names", "/history?case=o".into()),
         ("history", format!("/history?case={CASE}")),
         ("fleet", "/fleet".into()),
+        ("usage", "/usage".into()),
+        ("audit", "/audit".into()),
         ("volunteers", "/volunteers".into()),
         ("volunteer", "/volunteer?name=owner".into()),
         ("sign-in", "/sign-in".into()),

@@ -287,7 +287,7 @@ fn what_a_quarantined_device_has_tuned_is_tuned_again_elsewhere() {
         world.log.iter().filter(|(it, _)| it.is_case() && it.host == "h0").count() > 5
     });
     world.behave(|call| Act::Wrong.when(call.is_case() && call.host == "h0"));
+    world.step_until(|world| world.quarantined() == ["h0"]);
     assert_eq!(world.finish(&id).verdict, Some(Verdict::Passed));
-    assert_eq!(world.quarantined().len(), 1);
     assert!((0..200).all(|case| world.hosts_of(case).contains(&"h1")));
 }

@@ -149,4 +149,27 @@ fn an_update_waits_for_the_shard_in_hand_and_one_that_dies_is_undone() {
     let restarted = agent("");
     eventually("it has gone back", || runs(&older));
     assert_has(restarted.stderr(), "going back");
+
+    let newest = agent_of_version(&lab, 2);
+    farm.gfxfarm("publish-agent agent-2 --key agents").expect(0);
+    agent("set auto-update true").wait().expect(0);
+    eventually("it has updated by itself", || runs(&newest));
+}
+
+#[test]
+#[ignore = "needs faketime"]
+fn a_case_that_fails_after_the_machine_has_slept_is_charged_nothing() {
+    let lab = Lab::new();
+    let farm = Farm::start(&lab, "");
+    lab.write("clock", "+0");
+    let mut agent = lab.command(&format!("agent --cpu --controller {}", farm.url));
+    let clock = lab.path("clock").display().to_string();
+    // As in a suspend, the date moves on and the steady clock does not.
+    agent.envs(lab.false_clock(&[("FAKETIME_TIMESTAMP_FILE", &clock), ("FAKETIME_NO_CACHE", "1")]));
+    agent.env("GFXFARM_TOKEN", farm.new_token("lab"));
+    let _agent = Process::start(agent);
+    let sleeps =
+        "[ -e $LAB/slept ] || { touch $LAB/slept; echo +8h >$LAB/clock; sleep 1; exit 1; }";
+    lab.job("targets: [cpu]\nretry: {attempts: 1}", &[("sleeps", sleeps)]);
+    assert_eq!((farm.run("").expect(Verdict::Passed).counts.passed, lab.starts("sleeps")), (1, 2));
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use gfxfarm_jobs::id::RunId;
+use gfxfarm_jobs::job::{Job, Suite};
 use gfxfarm_jobs::miopen::db::{self, Change, MergedDatabase, NewRows, Tuned};
 use gfxfarm_jobs::report::Status;
 use gfxfarm_jobs::target::Pool;
@@ -54,7 +56,7 @@ impl Merge {
         if farm.client.status(&run).await?.summary.verdict.is_none() {
             return Err(Failure::input(format_args!("run {run} is still open")));
         }
-        let (mut pools, mut suites, mut missing) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
+        let (mut pools, mut missing) = (BTreeMap::new(), Vec::new());
         for case in farm.client.cases(&run, None).await?.iter()? {
             let case = case?;
             let place = case.origin();
@@ -72,13 +74,13 @@ impl Merge {
                 .or_insert_with_key(|origin| NewRows::measured_on(origin.clone()));
             let refuse = |why| Failure::input(format_args!("{} ({place}): {why}", case.name));
             rows.add(&tuned).map_err(refuse)?;
-            suites.insert(case.suite);
         }
         if pools.is_empty() {
             return Err(Failure::input(format_args!(
                 "no case of run {run} has passed with `tune: true`"
             )));
         }
+        let suites = tuning_suites(farm, &run).await?;
         missing.retain(|(suite, ..)| suites.contains(suite));
         if let Some((_, place, name)) = missing.first() {
             let (keys, name) = (count(missing.len(), "key"), one_line(name, 200));
@@ -92,6 +94,14 @@ impl Merge {
         }
         Ok(pools.into_values().collect())
     }
+}
+
+async fn tuning_suites(farm: &Farm, run: &RunId) -> Result<BTreeSet<String>> {
+    let Some(shard) = farm.client.shards(run).await?.pop() else { return Ok(BTreeSet::new()) };
+    let job = Job::parse(&farm.client.job(shard.job).await?).map_err(Failure::operating)?;
+    let tunes = |suite: &Suite| suite.kinds().any(|kind| kind.is_tuning());
+    let tuning = job.every_suite().filter(|(_, suite)| suite.as_ref().is_ok_and(tunes));
+    Ok(tuning.map(|(outline, _)| outline.name.clone()).collect())
 }
 
 fn describe(merged: &MergedDatabase, has_onto: bool) -> Vec<String> {

@@ -1,11 +1,14 @@
 //! `gfxfarm history`: what a case has done over the nights, and since when.
 
 use gfxfarm_jobs::text::{count, list};
-use gfxfarm_jobs::wire::{CaseHistory, DeviceHistory, HistoryQuery, Occasion, PastResult};
+use gfxfarm_jobs::wire::{
+    Bisection, CaseHistory, DeviceHistory, HistoryQuery, Occasion, PastResult,
+};
 
 use crate::exit::{Exit, Failure, Result};
 use crate::farm::{Connection, Farm};
 use crate::output::{JsonFlag, build_name, moment, one_line, quoted, table};
+use crate::report::bisection;
 
 #[derive(clap::Args)]
 pub struct History {
@@ -33,19 +36,33 @@ impl History {
     pub async fn run(self) -> Result {
         let History { case, job, suite, target, runs, json, connection } = self;
         let query = HistoryQuery { case: Some(case.clone()), job, suite, target, runs: Some(runs) };
-        let ask = async |farm: &Farm| farm.client.history(&query).await;
-        let histories = connection.with(ask).await?;
+        let ask = async |farm: &Farm| {
+            let (histories, mut texts) = (farm.client.history(&query).await?, Vec::new());
+            for history in &histories {
+                texts.push(text(history, traced(farm, history).await?.as_ref()));
+            }
+            Ok((histories, texts))
+        };
+        let (histories, texts) = connection.with(ask).await?;
         if histories.is_empty() {
             return Err(Failure::input(format_args!(
                 "none of those runs has a case called {case}"
             )));
         }
-        json.answer(&histories, Vec::from_iter(histories.iter().map(text)).join("\n\n"))?;
+        json.answer(&histories, texts.join("\n\n"))?;
         Ok(Exit::Success)
     }
 }
 
-fn text(history: &CaseHistory) -> String {
+/// The bisection that has found which build broke the case.
+async fn traced(farm: &Farm, history: &CaseHistory) -> Result<Option<Bisection>> {
+    let Some(first) = &history.first_failing else { return Ok(None) };
+    let is_of_case = |it: &Bisection| it.case == history.name && it.place == history.place;
+    let bisections = farm.client.bisections(&first.run).await?;
+    Ok(bisections.into_iter().find(|it| is_of_case(it) && it.culprit().is_some()))
+}
+
+fn text(history: &CaseHistory, traced: Option<&Bisection>) -> String {
     let CaseHistory { job, line, place, name, flake_rate, median_seconds, .. } = history;
     let describe = |what, occasion: &Occasion| {
         format!(
@@ -65,7 +82,11 @@ fn text(history: &CaseHistory) -> String {
         }
         (_, None) => {}
     }
-    if let Some((untested, first)) = history.untested_builds.zip(history.first_failing.as_ref()) {
+    if let Some(traced) = traced {
+        lines.extend(bisection::describe(traced));
+    } else if let Some((untested, first)) =
+        history.untested_builds.zip(history.first_failing.as_ref())
+    {
         let (untested, next) =
             (count(untested, "build"), format!("{} {}", first.run, quoted(name)));
         lines.push(format!("With {untested} between those; `gfxfarm bisect {next}` finds the one"));

@@ -2,6 +2,7 @@
 
 use crate::exit::{Exit, Result};
 use crate::farm::{Connection, Farm};
+use crate::output::note;
 use crate::report::{AnswerFlags, decision, markdown};
 use crate::run_name::RunName;
 
@@ -23,6 +24,9 @@ impl Matrix {
             farm.client.support_matrix(&run).await
         };
         let rows = self.connection.with(ask).await?;
+        if rows.is_empty() {
+            note("The matrix has no rows, since the run names no GPU architecture and used none");
+        }
         answer.write(&rows, decision::matrix(&rows), || markdown::matrix(&rows))?;
         Ok(Exit::Success)
     }

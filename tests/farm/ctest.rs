@@ -151,3 +151,52 @@ fn a_job_that_chooses_its_own_gpu_is_refused_by_check_and_warned_of_by_run() {
     assert_has(lab.gfxfarm("check job.yaml").expect(2).stderr, why);
     assert_has(&lab.run("--cpu-agents 1").expect(Verdict::Passed).text, why);
 }
+
+#[test]
+#[ignore = "needs a C++ compiler, googletest and Catch2 3"]
+fn an_entry_that_lists_nothing_can_fail_and_never_passes() {
+    let lab = Lab::new();
+    lab.googletest("traps");
+    lab.catch2(3);
+    entries(
+        &lab,
+        r#"add_test(no_tag ../catch [nothing])
+           add_test(empty ../traps --gtest_filter=Nothing)
+           add_test(forbidden ../traps --gtest_filter=Nothing)
+           set_tests_properties(forbidden PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 tests")
+           add_test(other sh -c "echo ERROR")
+           set_tests_properties(other PROPERTIES FAIL_REGULAR_EXPRESSION ERROR ENVIRONMENT GTEST_FILTER=*)"#,
+    );
+    lab.shell("cp traps catch build").expect(0);
+    let results = lab.run("--cpu-agents 1 --build build").expect(Verdict::Failed);
+    results.assert_reason("empty", Skipped, "selects no test");
+    assert_eq!((results.counts.failed, results.counts.passed), (3, 0));
+}
+
+#[test]
+#[ignore = "needs a C++ compiler and googletest"]
+fn an_entry_that_fails_to_list_once_keeps_its_cases() {
+    let lab = Lab::new();
+    lab.googletest("traps");
+    let (traps, failed) = (lab.path("traps"), lab.path("failed"));
+    lab.script("build/tests/shaky", &format!("mkdir {failed:?} && exit 1; exec {traps:?} \"$@\""));
+    entries(&lab, "add_test(fine true)\nadd_test(shaky ./shaky --gtest_filter=Plain.Passes*)");
+    lab.run("--cpu-agents 1 --build build").expect(Verdict::Passed).case("Plain.Passes", Passed);
+}
+
+#[test]
+fn a_clean_up_on_one_device_takes_nothing_from_the_cases_on_another() {
+    let lab = Lab::new();
+    let case = |n| {
+        format!(
+            "add_test(t{n} sh -c \"sleep 0.{n}; cat data\")
+             set_tests_properties(t{n} PROPERTIES FIXTURES_REQUIRED data)\n"
+        )
+    };
+    let fixture = "add_test(make touch data)
+                   set_tests_properties(make PROPERTIES FIXTURES_SETUP data)
+                   add_test(remove rm data)
+                   set_tests_properties(remove PROPERTIES FIXTURES_CLEANUP data)\n";
+    entries(&lab, &(fixture.to_owned() + &String::from_iter((1..=6).map(case))));
+    assert_eq!(lab.run("--cpu-agents 2 --build build").expect(Verdict::Passed).counts.passed, 8);
+}

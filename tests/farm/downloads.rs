@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use gfxfarm_jobs::report::Verdict;
+use gfxfarm_jobs::report::{Status, Verdict};
 
 use crate::harness::{Farm, Gpu, Lab, assert_has, cutting_proxy, eventually};
 
@@ -128,4 +128,37 @@ fn a_file_with_several_names_takes_its_room_once() {
     lab.shell("head -c 3000000 /dev/urandom >one && ln one two && ln one three && tar cf build.tar one two three").expect(0);
     lab.job("", &[("linked", "cd ${build} && [ one -ef two ] && [ one -ef three ]")]);
     farm.run("--build build.tar").expect(Verdict::Passed);
+}
+
+#[test]
+fn files_that_are_only_equal_stay_apart_in_every_build() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "");
+    farm.cpu_agents(&["a"]);
+    let wrong =
+        "cp -a ${build}/d . && chmod -R u+w d && echo 13 >d/actual && cmp d/actual d/expected";
+    lab.job("", &[("wrong", wrong)]);
+    for (build, make) in [("one", "cp"), ("two", "cp"), ("linked", "ln"), ("three", "cp")] {
+        lab.write(&format!("{build}/d/expected"), "42\n");
+        lab.shell(&format!(
+            "cd {build} && touch {build} && {make} d/expected d/actual && tar cf ../{build}.tar *"
+        ))
+        .expect(0);
+        let passed = farm.run(&format!("--build {build}.tar")).counts.passed;
+        assert_eq!(passed, u64::from(make == "ln"), "{build}");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_confined_case_is_excused_only_if_a_refused_write_is_what_ends_it() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "");
+    farm.agent("confined", "--cpu --confine");
+    lab.write("build/file", "");
+    let cases = "writes: [touch, '${build}/new'], wrong: [sh, -c, 'touch ${build}/new; echo error 0.31; false']";
+    lab.job_of(&format!("kind: command, cases: {{{cases}}}"));
+    let results = farm.run("--build build").expect(Verdict::Failed);
+    results.assert_reason("writes", Status::NotRun, "read-only place");
+    results.assert_reason("wrong", Status::Failed, "error 0.31");
 }

@@ -85,6 +85,8 @@ fn each_thing_that_lands_is_traced_to_its_build_and_no_side_run_touches_the_reco
             let turn = [history.last_passing, history.first_failing]
                 .map(|it| it.unwrap().version.unwrap());
             assert_eq!((turn, history.untested_builds), (["v9", "v12"].map(String::from), Some(2)));
+            farm.ended_bisection(&night.run, "steady");
+            assert_has(farm.gfxfarm("history steady").expect(0).stdout, "was broken by main@v11");
         }
         nights.push(night);
     }

@@ -196,3 +196,13 @@ fn compare_gives_the_speed_up_of_one_variant_over_another() {
     assert_has(compare("ck-off ck-on").expect(0).stdout, "ConvDirectNaiveConvFwd -> ConvCk");
     assert_has(compare("ck-off on").expect(2).stderr, "it has ck-off, ck-on");
 }
+
+#[test]
+fn a_run_on_the_cpu_has_an_empty_matrix_that_says_why() {
+    let lab = Lab::new();
+    lab.job("", &[("fine", "true")]);
+    lab.run("--state state").expect(Verdict::Passed);
+    let matrix = lab.gfxfarm("matrix last --state state --json -").expect(0);
+    assert_has(&matrix.stderr, "names no GPU architecture");
+    assert!(matrix.json::<Vec<SupportRow>>().is_empty());
+}

@@ -79,3 +79,28 @@ fn a_machine_without_python_or_pytest_says_so_and_does_not_fail_the_build() {
         results.assert_reason("(suite)", Status::NotRun, advice);
     }
 }
+
+#[test]
+#[ignore = "needs pytest"]
+fn namesakes_keep_their_own_results_and_no_name_holds_an_agents_path() {
+    let lab = Lab::new();
+    lab.write("build/a/pytest.ini", "");
+    for (package, result) in [("a", "True"), ("b", "False")] {
+        let test = format!(
+            "import pytest\n@pytest.mark.parametrize('n', range(12))\ndef test(n): assert {result}\n\
+             @pytest.mark.parametrize('path', [__file__])\ndef test_path(path): pass"
+        );
+        lab.write(&format!("build/{package}/test_m.py"), test);
+        lab.write(&format!("build/{package}/__init__.py"), "");
+    }
+    lab.job_of("kind: pytest, paths: ['${build}/a', '${build}/b']");
+    let results = lab.run("--cpu-agents 1 --build build").expect(Verdict::Failed);
+    for n in 0..12 {
+        assert_eq!(
+            results.case(&format!("a/test_m.py::test[{n}]"), Status::Passed).attempts.len(),
+            1
+        );
+        results.case(&format!("b/test_m.py::test[{n}]"), Status::Failed);
+    }
+    results.case("a/test_m.py::test_path[BUILD/a/test_m.py]", Status::Passed);
+}

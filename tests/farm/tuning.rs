@@ -75,6 +75,18 @@ fn a_key_with_no_verified_row_fails_and_is_merged_without_only_on_request() {
 }
 
 #[test]
+fn a_suite_in_which_no_key_was_tuned_is_missed_too() {
+    let lab = lab_with_stand_ins();
+    let suites =
+        format!("{{name: a, {TUNE}}}, {{name: b, {TUNE}, env: {{STAND_IN_FAULT: idle_winner}}}}");
+    lab.write("job.yaml", format!("name: test\nsuites: [{suites}]"));
+    lab.run(&format!("--build build --state state {}", lab.host("local", &[Gpu::GFX1100])))
+        .expect(Verdict::Failed);
+    let merge = lab.gfxfarm("db merge --state state --from last --out new");
+    assert_has(merge.expect(2).stderr, "has no row for 3 keys");
+}
+
+#[test]
 #[ignore = "needs Debian's ROCm from .ci/rocm, and bubblewrap"]
 fn the_real_driver_tunes_on_two_devices_through_a_killed_agent() {
     let debian = Debian::new();

@@ -119,7 +119,7 @@ impl Assembly<'_> {
         for source in &sources {
             self.share_files(manifest, &mut missing, source);
         }
-        // Equal files are one file, as hard links in the build's archives were.
+        // Hard links in the build's archives are hard links here.
         let (mut firsts, mut twins) = (HashMap::<_, PathBuf>::new(), Vec::new());
         missing.retain(|(file, path)| {
             let first = firsts.entry(manifest.identity_of(file)).or_insert_with(|| path.clone());

@@ -46,6 +46,12 @@ impl CachedTree {
     pub(crate) fn for_probes(&self) -> CachedTree {
         CachedTree { _in_test: None, ..self.clone() }
     }
+
+    /// Waits until no other shard is running fixtures in the tree.
+    pub(crate) fn lock_for_fixtures(&self, stop: &CancellationToken) -> Result<Lock, FetchError> {
+        let lock = Lock::open(&self.path.with_file_name("fixtures"))?;
+        lock.await_exclusive(stop).map(|()| lock)
+    }
 }
 
 impl TreeCache {
@@ -115,12 +121,7 @@ impl TreeCache {
         let (in_test, filling) = (self.lock(digest, "in-test")?, self.lock(digest, "filling")?);
         in_test.0.lock_shared()?;
         let held = CachedTree { _in_test: Some(Arc::new(in_test)), ..self.hold(digest)? };
-        while !filling.try_exclusive()? {
-            if stop.is_cancelled() {
-                return Err(FetchError::Stopped);
-            }
-            std::thread::sleep(TICK);
-        }
+        filling.await_exclusive(stop)?;
         Ok((held, filling))
     }
 
@@ -309,8 +310,7 @@ impl TreeCache {
     fn lock(&self, digest: Digest, purpose: &str) -> io::Result<Lock> {
         let directory = self.directory.with_added_extension("locks");
         fs::create_dir_all(&directory)?;
-        let path = directory.join(format!("{}-{purpose}", &digest.hex()[..4]));
-        File::options().read(true).write(true).create(true).truncate(false).open(path).map(Lock)
+        Lock::open(&directory.join(format!("{}-{purpose}", &digest.hex()[..4])))
     }
 
     pub(super) fn entry(&self, digest: Digest) -> PathBuf {
@@ -322,9 +322,23 @@ pub(super) fn record_contents(entry: &Path) -> io::Result<()> {
     Contents::of(&entry.join("tree"))?.write(&entry.join(CONTENTS))
 }
 
-pub(super) struct Lock(File);
+pub(crate) struct Lock(File);
 
 impl Lock {
+    fn open(path: &Path) -> io::Result<Lock> {
+        File::options().read(true).write(true).create(true).truncate(false).open(path).map(Lock)
+    }
+
+    fn await_exclusive(&self, stop: &CancellationToken) -> Result<(), FetchError> {
+        while !self.try_exclusive()? {
+            if stop.is_cancelled() {
+                return Err(FetchError::Stopped);
+            }
+            std::thread::sleep(TICK);
+        }
+        Ok(())
+    }
+
     fn try_exclusive(&self) -> io::Result<bool> {
         match self.0.try_lock() {
             Ok(()) => Ok(true),

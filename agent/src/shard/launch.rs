@@ -324,11 +324,15 @@ impl LaunchRunner<'_> {
             .or(self.absences.has_slept().then(slept))
     }
 
+    /// Only its last words count, since a test may shrug off a refused write and then truly fail.
     fn was_stopped_by_sandbox(&self, attempt: &AttemptResult) -> bool {
+        let output = self.output.text();
+        let mut last_words =
+            output.trim_end().lines().last().into_iter().chain(attempt.details().reason.as_deref());
         self.setup.sandbox.is_some()
             && attempt.case().is_some()
             && attempt.outcome() == Outcome::Failed
-            && self.output.text().contains("Read-only file system")
+            && last_words.any(|it| it.contains("Read-only file system"))
     }
 
     /// Records how a case ended, unless that needs the device checked first.
@@ -349,6 +353,7 @@ impl LaunchRunner<'_> {
             self.stop_reason = Some(excuse.into());
         } else if self.was_stopped_by_sandbox(&attempt) {
             attempt.mark_unsupported("it wrote to a read-only place, as the build is for a confined test; give it another working directory, or an agent that does not confine");
+            attempt.append_output(&self.output.text());
             self.recorder.record(attempt);
         } else {
             attempt.label_on(self.setup.device, self.output.text());

@@ -166,6 +166,11 @@ fn run_work(
             .retarget_links(&context.scratch)
             .map_err(|it| GiveBackReason::io("make a link", &it))?;
     }
+    // Devices share a build, where one shard's clean-up would remove what another has set up.
+    let has_fixture = launches.iter().flat_map(|it| &it.commands).any(|it| it.is_fixture);
+    let shared = prepared.build.as_ref().filter(|_| has_fixture && setup.sandbox.is_none());
+    let turn = shared.map(|build| build.lock_for_fixtures(setup.stop)).transpose();
+    let _turn = turn.map_err(|error| GiveBackReason::fetch("the build", error))?;
     for launch in launches {
         if let Some(reason) = recorder.reason_to_give_back(setup.stop) {
             return Err(reason.into());

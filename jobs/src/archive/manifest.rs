@@ -3,7 +3,7 @@
 //! Each distinct chunk is compressed by itself, and they lie end to end in one blob, the pack.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -48,6 +48,9 @@ pub struct FileEntry {
     pub executable: bool,
     /// Positions among the manifest's.
     chunks: Vec<u32>,
+    /// Tells apart files that are equal, but not hard links of each other. `cp -a` keeps links, so
+    /// a test that wrote to its copy of one would otherwise change the other.
+    copy: u32,
 }
 
 impl Manifest {
@@ -69,6 +72,7 @@ impl Manifest {
             chunks.push(Chunk { digest, size: data.len() as u32, packed: packed.len() as u32 });
             io::Result::Ok(chunks.len() as u32 - 1)
         };
+        let (mut copies, mut copy_of_inode) = (HashMap::<_, u32>::new(), HashMap::new());
         for found in WalkDir::new(root).min_depth(1).sort_by_file_name() {
             let found = found.map_err(|error| ArchiveError::file(root)(error.into()))?;
             let unreadable = ArchiveError::file(found.path());
@@ -79,13 +83,19 @@ impl Manifest {
                 Entry::Link { path, target: fs::read_link(found.path()).map_err(unreadable)? }
             } else {
                 let file = File::open(found.path()).map_err(&unreadable)?;
-                let executable = is_executable(&file.metadata().map_err(&unreadable)?);
+                let metadata = file.metadata().map_err(&unreadable)?;
+                let executable = is_executable(&metadata);
                 let [least, usual, most] = CHUNK_BYTES;
                 let own = StreamCDC::new(file, least, usual, most).map(|chunk| {
                     add(&chunk.map_err(|it| unreadable(it.into()))?.data)
                         .map_err(ArchiveError::Write)
                 });
-                Entry::File(FileEntry { path, executable, chunks: own.collect::<Result<_, _>>()? })
+                let chunks = own.collect::<Result<Vec<_>, _>>()?;
+                let count = copies.entry((chunks.clone(), executable)).or_default();
+                let copy = inode(&metadata)
+                    .map_or(*count, |it| *copy_of_inode.entry(it).or_insert(*count));
+                *count += u32::from(copy == *count);
+                Entry::File(FileEntry { path, executable, chunks, copy })
             });
         }
         pack.flush().map_err(ArchiveError::Write)?;
@@ -135,17 +145,19 @@ impl Manifest {
         self.chunks_of(file).map(|(_, chunk, _)| u64::from(chunk.size)).sum()
     }
 
-    /// Equal files count once.
+    /// A file with several names counts once.
     pub fn unpacked_bytes(&self) -> u64 {
-        let sizes = self.files().map(|file| ((&file.chunks, file.executable), self.size_of(file)));
+        let sizes = self
+            .files()
+            .map(|file| ((&file.chunks, file.executable, file.copy), self.size_of(file)));
         HashMap::<_, _>::from_iter(sizes).into_values().sum()
     }
 
-    /// The same for files of the same contents and mode, in any build.
-    pub fn identity_of(&self, file: &FileEntry) -> (Digest, bool) {
+    /// The same for all that may be one file on a disk, in any build.
+    pub fn identity_of(&self, file: &FileEntry) -> (Digest, bool, u32) {
         let mut hasher = Hasher::default();
         self.chunks_of(file).for_each(|(_, chunk, _)| hasher.update(chunk.digest.hex().as_bytes()));
-        (hasher.finish(), file.executable)
+        (hasher.finish(), file.executable, file.copy)
     }
 
     /// Makes the directories and links that are missing, and gives each file's place. As with an
@@ -179,4 +191,14 @@ impl Chunk {
     pub fn is(&self, data: &[u8]) -> bool {
         data.len() == self.size as usize && Digest::of(data) == self.digest
     }
+}
+
+#[cfg(unix)]
+fn inode(metadata: &Metadata) -> Option<u64> {
+    Some(std::os::unix::fs::MetadataExt::ino(metadata))
+}
+
+#[cfg(windows)]
+fn inode(_: &Metadata) -> Option<u64> {
+    None
 }

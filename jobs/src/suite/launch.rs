@@ -55,6 +55,9 @@ pub struct Command {
     /// The program is one that the machine should have, so the build is not at fault if it is missing.
     #[serde(skip)]
     pub is_hosts: bool,
+    /// It may make or remove files in the build, so shards with such commands take turns.
+    #[serde(skip)]
+    pub is_fixture: bool,
 }
 
 /// Adds to a variable whose value only the agent knows.

@@ -28,6 +28,7 @@ pub fn of(entry: &Entry, context: &Context) -> Result<Command, String> {
     let limit = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let mut command = Command {
         is_hosts: context.is_hosts(&program),
+        is_fixture: entry.is_fixture(),
         program,
         args: entry.args.clone(),
         cwd: Some(cwd),

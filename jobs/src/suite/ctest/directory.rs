@@ -35,10 +35,6 @@ impl Test {
     pub fn is_disabled(&self) -> bool {
         self.entry.is_on("DISABLED")
     }
-
-    pub fn is_fixture(&self) -> bool {
-        ["FIXTURES_SETUP", "FIXTURES_CLEANUP"].iter().any(|it| self.entry.last(it).is_some())
-    }
 }
 
 pub fn googletest(

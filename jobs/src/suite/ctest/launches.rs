@@ -120,8 +120,16 @@ impl<'a> Launcher<'a> {
         };
         let whole = |case: Option<CaseIndex>, cases: Vec<CaseIndex>| {
             let (rules, needs, passed) = (rules.clone(), needs.clone(), self.passed[index].clone());
-            let (output, last_line) = Default::default();
-            let reader = Box::new(WholeReader { case, rules, needs, passed, output, last_line });
+            let (output, last_line, has_run_a_test) = Default::default();
+            let reader = Box::new(WholeReader {
+                case,
+                rules,
+                needs,
+                passed,
+                output,
+                last_line,
+                has_run_a_test,
+            });
             Launch { cases, commands: vec![command.clone()], reader }
         };
         served.sort_unstable();

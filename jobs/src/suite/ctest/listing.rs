@@ -23,17 +23,14 @@ impl Explorer<'_> {
         let (mut recogniser, selects) = (Recogniser::default(), self.options.matcher());
         let picked = Vec::from_iter(directory.tests.iter().filter(|test| test.is_picked));
         for test in &picked {
-            let opened = match self.open(test, &mut recogniser) {
-                // As one case, it shows its failure without keeping the others from running.
-                Err(ListError::Failed(_)) if picked.len() > 1 => None,
-                opened => opened?,
-            };
+            let opened = self.open_among(picked.len(), test, &mut recogniser)?;
             let harness = opened.as_ref().map(|(harness, _)| *harness);
             let mut part = opened.map_or_else(|| whole(test), |(_, part)| part);
             if harness != Some(Harness::Googletest) {
                 part.names.retain(|name| selects(name));
             } else if part.all_names().next().is_none() {
-                part.skipped.push((test.name.clone(), "the entry selects no test".into()));
+                part.skipped
+                    .push((test.name.clone(), "the filter selects none of its tests".into()));
             }
             // Only a later namesake is marked, so that a new entry takes no name away.
             for case in part.names.iter_mut().chain(part.skipped.iter_mut().map(|(case, _)| case)) {
@@ -53,6 +50,23 @@ impl Explorer<'_> {
         Ok(all)
     }
 
+    /// One of several that twice fails to list is one case, which shows its failure without
+    /// keeping the others from running.
+    fn open_among(
+        &mut self,
+        entries: usize,
+        test: &Test,
+        recogniser: &mut Recogniser,
+    ) -> Result<Option<(Harness, Listing)>, ListError> {
+        for _ in 0..2 {
+            match self.open(test, recogniser) {
+                Err(ListError::Failed(_)) if entries > 1 => {}
+                opened => return opened,
+            }
+        }
+        Ok(None)
+    }
+
     /// `None` for an entry that is one case.
     fn open(
         &mut self,
@@ -60,7 +74,7 @@ impl Explorer<'_> {
         recogniser: &mut Recogniser,
     ) -> Result<Option<(Harness, Listing)>, ListError> {
         let Ok((command, rules)) = &test.run else { return Ok(None) };
-        if test.is_disabled() || test.is_fixture() || rules.need_whole_entry() {
+        if test.is_disabled() || test.entry.is_fixture() || rules.need_whole_entry() {
             return Ok(None);
         }
         let (harness, listing) = match recogniser.sign_of(command) {
@@ -76,6 +90,9 @@ impl Explorer<'_> {
             }
             _ => return Ok(None),
         };
+        // An entry that lists nothing may yet fail, unless it is the job that has emptied it.
+        let is_narrowed = harness == Harness::Googletest && self.options.narrows(self.context);
+        let listing = listing.filter(|it| is_narrowed || it.all_names().next().is_some());
         Ok(listing.map(|listing| (harness, listing)))
     }
 
@@ -106,10 +123,7 @@ impl Explorer<'_> {
         if let Some(only) = program.only_test().filter(|only| is_named_for(test, only)) {
             return Ok(Some(vec![only].into()));
         }
-        let listing = program.list(self.asker)?;
-        let nothing = vec![(test.name.clone(), "the entry selects no test".into())];
-        let skipped = if listing.names.is_empty() { nothing } else { Vec::new() };
-        Ok(Some(Listing { skipped, ..listing }))
+        program.list(self.asker).map(Some)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::rules::{Output, Rules};
-use crate::result::{CaseIndex, Outcome};
+use crate::result::{CaseIndex, Details, Outcome};
 use crate::suite::command::LastLine;
 use crate::suite::{CaseEvent, Exit, Next, Reader, catch2};
 
@@ -37,6 +37,8 @@ pub struct WholeReader {
     pub passed: Passed,
     pub output: Output,
     pub last_line: LastLine,
+    /// `None` unless googletest or Catch2 has said.
+    pub has_run_a_test: Option<bool>,
 }
 
 impl Reader for WholeReader {
@@ -51,12 +53,22 @@ impl Reader for WholeReader {
     fn line(&mut self, line: &str, _: &mut Vec<CaseEvent>) {
         self.rules.see(&mut self.output, line);
         self.last_line.see(line);
+        if line.contains("] Running 0 tests from") || line.contains("No tests ran") {
+            self.has_run_a_test.get_or_insert(false);
+        } else if line.contains("] Running ") || line.contains("All tests passed") {
+            self.has_run_a_test = Some(true);
+        }
     }
 
     fn exited(&mut self, exit: Exit, events: &mut Vec<CaseEvent>) -> Next {
         if !exit.is_crash() {
             let (outcome, details) =
-                self.rules.judge(&mut self.output, exit, self.last_line.after(exit));
+                match self.rules.judge(&mut self.output, exit, self.last_line.after(exit)) {
+                    (Outcome::Passed, _) if self.has_run_a_test == Some(false) => {
+                        (Outcome::Skipped, Details::because("the entry selects no test"))
+                    }
+                    judged => judged,
+                };
             // ctest goes on after a set-up that skipped.
             if !outcome.is_failure() {
                 self.passed.get_or_init(|| ());

@@ -25,6 +25,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn is_fixture(&self) -> bool {
+        ["FIXTURES_SETUP", "FIXTURES_CLEANUP"].iter().any(|it| self.last(it).is_some())
+    }
+
     pub fn last(&self, property: &str) -> Option<&str> {
         self.properties.get(property)?.last().map(String::as_str)
     }

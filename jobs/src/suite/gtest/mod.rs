@@ -84,6 +84,12 @@ impl Settings {
 }
 
 impl Options {
+    /// Whether the job leaves some tests out.
+    pub(super) fn narrows(&self, context: &Context) -> bool {
+        let mut args = self.args.iter().chain(&context.args);
+        self.filter.is_some() || args.any(|word| word.starts_with("--gtest_filter"))
+    }
+
     pub(super) fn program(
         &self,
         mut command: Command,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 from collections.abc import Generator
 from pathlib import Path
@@ -22,10 +23,11 @@ except (ImportError, AttributeError):
 
 class Plugin:
     def __init__(self, build: str, wanted: dict[str, int] | None) -> None:
-        self.roots = [Path(root) for root in (build, os.getcwd()) if root]
+        self.roots = {Path(root): word for root, word in ((build, "BUILD"), (os.getcwd(), "CWD")) if root}
         self.wanted = wanted
         self.files = {name.partition("::")[0] for name in wanted or ()}
-        self.running: dict[str, int] = {}
+        self.cases: dict[int, int] = {}
+        self.running = 0
         self.reports: list[Any] = []
         self.has_failure = False
         # A test may redirect its own output.
@@ -39,7 +41,13 @@ class Plugin:
         return (path.relative_to(root) if root else path).as_posix()
 
     def name(self, node: Any) -> str:
-        return self.file(node.path) + "".join(node.nodeid.partition("::")[1:])
+        test = "".join(node.nodeid.partition("::")[1:])
+        # A parameter may be a path, which differs from agent to agent and from build to build.
+        for root, word in self.roots.items():
+            spelling = str(root).encode("unicode_escape").decode()
+            if root.name and spelling in test:
+                test = re.sub(rf"(?<![\w./]){re.escape(spelling)}(?![\w.])", word, test)
+        return self.file(node.path) + test
 
     def end(self, reports: list[Any]) -> None:
         failed = next((report for report in reports if report.failed), None)
@@ -98,10 +106,16 @@ class Plugin:
             items.clear()
         else:
             items[:] = [item for name, item in named.items() if name in self.wanted]
-            self.running = {item.nodeid: self.wanted[self.name(item)] for item in items}
+            self.cases = {id(item): self.wanted[name] for name, item in named.items() if name in self.wanted}
 
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.say("gfxfarm-event", {"began": self.running[nodeid]})
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
+        # Tests outside pytest's root directory can share a node id, so that cannot tell them apart.
+        self.running = self.cases[id(item)]
+        yield
+
+    def pytest_runtest_logstart(self) -> None:
+        self.say("gfxfarm-event", {"began": self.running})
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self.reports.append(report)

@@ -2,7 +2,7 @@
 
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::Report;
-use gfxfarm_jobs::wire::{CaseQuery, ShardSummary};
+use gfxfarm_jobs::wire::{CaseQuery, FailureCause, GateAnswers, ShardSummary};
 
 use super::split::{SplitError, split_report};
 use super::spool::{Cases, Spool, SpoolWriter};
@@ -26,7 +26,7 @@ impl Client {
                 http::Error::Garbled { url: self.url().to_owned(), cause: error.to_string() }.into()
             }
         })?;
-        Ok(SpooledReport { head, cases: Cases(cases.finish()?) })
+        Ok(SpooledReport { head, cases: Cases::new(cases.finish()?, self.answers(run).await?) })
     }
 
     /// The page shows a limited number of cases, so it fits in memory.
@@ -43,7 +43,15 @@ impl Client {
     pub async fn cases(&self, run: &RunId, name: Option<&str>) -> Result<Cases> {
         let query = CaseQuery { name: name.map(str::to_owned) };
         let body = self.http.stream(&format!("/v1/runs/{run}/cases"), &query).await?;
-        Ok(Cases(spool(body).await?))
+        Ok(Cases::new(spool(body).await?, self.answers(run).await?))
+    }
+
+    async fn answers(&self, run: &RunId) -> Result<GateAnswers> {
+        match self.http.get::<Vec<FailureCause>>(&format!("/v1/runs/{run}/causes")).await {
+            // The first release's controller has none.
+            Err(error) if error.status() == Some(404) => Ok(GateAnswers::default()),
+            causes => Ok(GateAnswers::new(&causes?)),
+        }
     }
 
     pub async fn shards(&self, run: &RunId) -> Result<Vec<ShardSummary>> {

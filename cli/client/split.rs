@@ -113,7 +113,11 @@ mod tests {
         let mut cases = SpoolWriter::new().unwrap();
         let mut report = split_report(json.as_bytes(), &mut cases)?;
         assert!(report.cases.is_empty());
-        report.cases = Cases(cases.finish().unwrap()).iter().unwrap().flatten().collect();
+        report.cases = Cases::new(cases.finish().unwrap(), Default::default())
+            .iter()
+            .unwrap()
+            .flatten()
+            .collect();
         Ok(json!(report))
     }
 

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 
 use gfxfarm_jobs::report::CaseReport;
+use gfxfarm_jobs::wire::GateAnswers;
 
 const BUFFER_BYTES: usize = 128 << 10;
 
@@ -42,15 +43,25 @@ impl Spool {
 }
 
 /// A case to a line, since there can be millions.
-pub struct Cases(pub(super) Spool);
+pub struct Cases {
+    spool: Spool,
+    answers: GateAnswers,
+}
 
 impl Cases {
+    pub(super) fn new(spool: Spool, answers: GateAnswers) -> Cases {
+        Cases { spool, answers }
+    }
+
     pub fn count(&self) -> u64 {
-        self.0.lines
+        self.spool.lines
     }
 
     /// Each call starts again from the first.
     pub fn iter(&self) -> io::Result<impl Iterator<Item = io::Result<CaseReport>>> {
-        Ok(self.0.reader()?.lines().map(|line| Ok(serde_json::from_str(&line?)?)))
+        Ok(self.spool.reader()?.lines().map(|line| {
+            let case = serde_json::from_str(&line?)?;
+            Ok(CaseReport { blame: self.answers.blame_of(&case), ..case })
+        }))
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use console::{Color, Style};
-use gfxfarm_jobs::report::causes::{cause_of, describe_finding, telling_attempt};
-use gfxfarm_jobs::report::{CaseReport, Report, RunState, Status, TargetReport, Verdict};
+use gfxfarm_jobs::report::causes::{answer_of, cause_of, describe_finding, telling_attempt};
+use gfxfarm_jobs::report::{Answer, CaseReport, Report, RunState, Status, TargetReport, Verdict};
 use gfxfarm_jobs::result::Measurement;
 use gfxfarm_jobs::text::{count, printable};
 use gfxfarm_jobs::wire::{Bisection, Evidence};
@@ -171,7 +171,8 @@ impl<'a> Summary<'a> {
             let name = quoted(name);
             lines.push(format!("  gfxfarm logs{flags} {run} {dashes}{name}"));
             lines.push(format!("  gfxfarm repro{flags} {run} {dashes}{name}"));
-            if !self.report.tags.builds.is_empty() && self.bisections.is_empty() {
+            let is_machines = worst.examples.first().and_then(answer_of) == Some(Answer::Machine);
+            if !self.report.tags.builds.is_empty() && self.bisections.is_empty() && !is_machines {
                 lines.push(format!("  gfxfarm bisect{flags} {run} {dashes}{name}"));
             }
         }

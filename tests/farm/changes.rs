@@ -4,7 +4,8 @@ use gfxfarm_jobs::report::{RunState, Verdict};
 use gfxfarm_jobs::wire::{Change, GateReport, RunStatus};
 
 use crate::harness::{
-    AWAIT_GO, Farm, Lab, NEVER, SQLITE, Visitor, assert_has, changes, eventually, numbered, sql,
+    AWAIT_GO, Farm, Gpu, Lab, NEVER, SQLITE, Visitor, assert_has, changes, eventually, numbered,
+    sql,
 };
 
 fn status(farm: &Farm, run: &str) -> RunStatus {
@@ -193,4 +194,31 @@ fn a_change_leaves_no_listing_or_duration_for_other_runs() {
         .unwrap()
     };
     assert_eq!([lessons("--change 1"), lessons("")], ["0 0", "1 1"]);
+}
+
+#[test]
+fn a_change_cannot_pass_by_removing_a_targets_cases_or_those_that_last_night_left_unrun() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "");
+    farm.gpu_agents(Gpu::GFX1100, &["navi"]);
+    farm.gpu_agents(Gpu::GFX1151, &["strix"]);
+    let targets = "[{arch: gfx1100, vars: {dir: x}}, {arch: gfx1151, vars: {dir: y}}]";
+    let sanity = lab.suite("sanity", "", &[("fine", "true"), ("up", "test ! -e $LAB/down")]);
+    let unit = "  - {name: unit, kind: ctest, needs: [sanity], dir: '${build}/${dir}'}";
+    lab.write("job.yaml", format!("name: test\ntargets: {targets}\nsuites:\n{sanity}{unit}"));
+    for (dir, name) in
+        [("v1/x", "smoke"), ("v1/y", "smoke"), ("cut/x", "smoke"), ("cut/y", "other")]
+    {
+        lab.write(&format!("{dir}/CTestTestfile.cmake"), format!("add_test({name} true)"));
+    }
+    farm.publish(1, "");
+    farm.run("--build main@v1").expect(Verdict::Passed);
+    lab.write("down", "");
+    farm.run("--build main@v1").expect(Verdict::Failed);
+    lab.shell("rm down").expect(0);
+    for flags in ["--case smoke", ""] {
+        let change = farm.submit(&format!("--build cut --change 1 {flags}"));
+        let report = farm.gate(&format!("{change} --baseline main --wait"), 3);
+        assert_eq!(changes(&report), [(Change::Vanished, 1)], "{flags}");
+    }
 }

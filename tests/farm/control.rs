@@ -45,7 +45,11 @@ fn failures_after_a_driver_upgrade_are_the_machines_and_a_regression_beside_them
     let mut visitor = Visitor::of(&farm.url);
     visitor.sign_in(&farm.token);
     let page = visitor.page(&format!("/runs/{run}"));
-    for text in [ended.stderr, lab.read("gate.md"), page] {
+    let own = farm.gfxfarm(&format!("report {run} --json -")).expect(1);
+    for text in [own.stdout, own.stderr.clone()] {
+        assert_has(text, "the last good build now fails too");
+    }
+    for text in [ended.stderr, lab.read("gate.md"), page, own.stderr] {
         assert_has(&text, "the machine");
         assert_has(&text, "driver 6.14 against 6.12");
     }

@@ -45,6 +45,66 @@ fn a_build_that_is_gated_against_a_broken_nightly_does_not_excuse_the_next() {
 }
 
 #[test]
+fn a_nightly_that_passes_only_against_another_baseline_leaves_its_line_failing() {
+    let lab = Lab::new();
+    let farm = farm_with_nightly(&lab, "");
+    let [good, _, broken] = [1, 2, 3].map(|number| {
+        farm.publish(number, "[ $BUILD = 1 ]");
+        farm.nightly().run
+    });
+    assert_has(
+        farm.gate(&format!("{broken} --baseline main"), 0).notes.join("\n"),
+        "no baseline for later",
+    );
+    let front = || Visitor::of(&farm.url).page("/");
+    assert_has(front(), "newly failed");
+    farm.publish(4, "exit 1");
+    let next = farm.nightly();
+    assert_eq!((next.verdict, next.baseline), (Some(Verdict::Failed), Some(good)));
+
+    farm.gfxfarm("devices drain a").expect(0);
+    farm.gfxfarm(&format!("retry {}", next.run)).expect(0);
+    assert_has(front(), "v4</a>, was “failed”");
+}
+
+#[test]
+fn a_night_that_a_sick_machine_spoiled_is_no_baseline_for_a_change() {
+    let lab = Lab::new();
+    let farm = farm_with_nightly(&lab, "");
+    farm.publish(1, "test ! -e $LAB/sick");
+    let good = farm.nightly().run;
+    lab.write("sick", "");
+    farm.publish(2, "test ! -e $LAB/sick");
+    assert_eq!(changes(&farm.nightly()), [(Change::MachineFailure, 1)]);
+    lab.shell("rm sick").expect(0);
+    lab.script("proposed/check", "exit 1");
+    let change = farm.submit("--build proposed --change 1");
+    assert_eq!(farm.gate(&format!("{change} --baseline main --wait"), 1).baseline, Some(good));
+}
+
+#[test]
+fn a_fault_that_reaches_one_host_a_night_is_the_machines() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "");
+    farm.cpu_agents(&["a", "b"]);
+    lab.job("", &[("good", "true"), ("check", "exec ${build}/check")]);
+    farm.gfxfarm(&format!(
+        "schedule add nightly job.yaml {NEVER} --channel main --bisect-budget 0s"
+    ))
+    .expect(0);
+    // Whichever host comes first is sick from then on.
+    farm.publish(
+        1,
+        "mkdir $LAB/first && touch $LAB/$GFXFARM_AGENT.sick; test ! -e $LAB/$GFXFARM_AGENT.sick",
+    );
+    assert_eq!(changes(&farm.nightly()), [(Change::Flaky, 1)]);
+    lab.shell("touch a.sick b.sick").expect(0);
+    farm.publish(2, "mkdir $LAB/first; test ! -e $LAB/$GFXFARM_AGENT.sick");
+    let night = farm.nightly();
+    assert_eq!(night.changes[&Change::MachineFailure].count, 1);
+}
+
+#[test]
 fn a_failure_of_another_kind_does_not_hide_behind_an_accepted_one() {
     let lab = Lab::new();
     let farm = farm_with_nightly(&lab, "");

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use gfxfarm_jobs::id::{ChannelName, RunId};
 use gfxfarm_jobs::job::GateRules;
+use gfxfarm_jobs::report::Verdict;
 use gfxfarm_jobs::wire::{
-    Change, CompareQuery, Comparison, GateReport, GateRequest, IssueReport, SupportRow,
+    Change, CompareQuery, Comparison, FailureCause, GateReport, GateRequest, IssueReport,
+    SupportRow,
 };
 use tokio::sync::Mutex;
 
@@ -26,6 +28,9 @@ use crate::writer::WriterHandle;
 const NOT_TIMED: &str = "it has not been timed again";
 
 const NO_CONTROL: &str = "it has had no control run";
+
+/// A baseline from further back would lack too many of the channel's own failures.
+const NIGHTS_TO_CHOOSE_FROM: usize = 3;
 
 /// What is done with a decision.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -143,8 +148,12 @@ impl Gates {
             ..request
         };
         if keep == Keep::AtOnce || (keep == Keep::AfterControl && !report.awaits_control) {
+            let objection = self.objection(&report, &rules).await?;
+            report.notes.extend(objection.iter().flat_map(|it| &it.baseline).map(|usual| {
+                format!("it does not pass against run {usual}, so it is no baseline for later runs")
+            }));
             let mut awaiting = self.awaiting.lock().await;
-            self.store.keep_decision(&report, &rules, now()).await?;
+            self.store.keep_decision(&report, objection.as_ref(), &rules, now()).await?;
             awaiting.remove(id);
             if report.awaits_control {
                 awaiting.insert(id.clone(), (request, report.experiments().cloned().collect()));
@@ -171,15 +180,49 @@ impl Gates {
         Ok(())
     }
 
-    /// The run of the channel's newest judged build, with the same variables if there is one.
+    /// The run of the channel's newest judged build, with the same variables if there is one. A
+    /// night that was spoiled is passed over, if one shortly before it was not.
     async fn newest_judged(&self, channel: &ChannelName, card: &Scorecard) -> Result<RunId> {
         let (own, job) = (&card.summary.run, &card.summary.job);
-        let runs = self.store.ended_in_channel(channel, Some(job)).await?;
-        let judged =
-            || runs.iter().map(|(_, it)| it).filter(|it| it.is_judged() && it.summary.run != *own);
-        let newest = judged().find(|run| run.line.set == card.set).or_else(|| judged().next());
+        let mut runs = self.store.ended_in_channel(channel, Some(job)).await?;
+        runs.retain(|(_, run)| run.is_judged() && run.summary.run != *own);
+        if runs.iter().any(|(_, run)| run.line.set == card.set) {
+            runs.retain(|(_, run)| run.line.set == card.set);
+        }
+        let runs = Vec::from_iter(runs.into_iter().map(|(_, run)| run.summary.run));
+        for run in runs.iter().take(NIGHTS_TO_CHOOSE_FROM) {
+            if !self.is_spoiled(run, card).await? {
+                return Ok(run.clone());
+            }
+        }
         let none = || Refused::Conflict(format!("no run of {job} has judged a build of {channel}"));
-        Ok(newest.ok_or_else(none)?.summary.run.clone())
+        Ok(runs.into_iter().next().ok_or_else(none)?)
+    }
+
+    /// Whether a sick machine or missing work makes it a poor baseline for this run.
+    async fn is_spoiled(&self, baseline: &RunId, card: &Scorecard) -> Result<bool> {
+        let decision = self.store.decision(baseline).await?;
+        Ok(decision.is_some_and(|it| it.changes.contains_key(&Change::MachineFailure))
+            || card.suite_run_less_in(&self.results.scorecard(baseline).await?).is_some())
+    }
+
+    /// The decision against the run's own line, if the run has passed only against another
+    /// baseline. As a baseline itself, it would then excuse what it has broken.
+    async fn objection(
+        &self,
+        report: &GateReport,
+        rules: &GateRules,
+    ) -> Result<Option<GateReport>> {
+        if report.verdict != Some(Verdict::Passed) || report.tags.is_side_run() {
+            return Ok(None);
+        }
+        let (run, usual) = (&report.run, self.store.baseline(&report.run).await?);
+        if usual.is_none() || report.baseline == usual || report.baseline.as_ref() == Some(run) {
+            return Ok(None);
+        }
+        let request = GateRequest { rules: Some(rules.clone()), ..GateRequest::default() };
+        let own = Box::pin(self.decide(run, request, Keep::Nothing)).await?;
+        Ok((own.verdict != report.verdict).then_some(own))
     }
 
     /// Makes each kept decision again whose control has ended since.
@@ -201,6 +244,15 @@ impl Gates {
             }
         }
         Ok(false)
+    }
+
+    /// A damaged decision must not cost the run its report.
+    pub async fn causes(&self, id: &RunId) -> Result<Vec<FailureCause>> {
+        self.store.run(id).await?;
+        match self.store.decision(id).await {
+            Err(error) if error.damage().is_some() => Ok(Vec::new()),
+            decision => Ok(decision?.map_or(Vec::new(), |it| it.causes)),
+        }
     }
 
     /// Nothing is Release Ready until the gate has decided on the run.

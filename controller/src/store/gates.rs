@@ -37,17 +37,23 @@ impl Store {
         self.damage().check(run.as_str(), Part::Decision, row.map(|it| unpack(&it)).transpose())
     }
 
-    /// A run that was accepted once stays a baseline, whatever it is held against later.
+    /// A run that was accepted once stays a baseline, whatever it is held against later. An
+    /// `objection` from its own line keeps it from being accepted, and is what a channel shows.
     pub async fn keep_decision(
         &self,
         report: &GateReport,
+        objection: Option<&GateReport>,
         rules: &GateRules,
         now: Time,
     ) -> Result<()> {
         let Some(verdict) = report.verdict else { return Ok(()) };
+        let is_accepted = verdict == Verdict::Passed && objection.is_none();
+        let shown = objection.filter(|it| !it.tags.builds.is_empty()).unwrap_or(report);
         let mut transaction = self.pool().begin().await?;
         let change = query("UPDATE scorecards SET verdict = $1 WHERE run = $2 AND verdict <> $1");
-        let change = change.bind(verdict.to_string()).bind(report.run.as_str());
+        let change = change
+            .bind(shown.verdict.unwrap_or(Verdict::Inconclusive).to_string())
+            .bind(report.run.as_str());
         if change.execute(&mut *transaction).await?.rows_affected() > 0 {
             let GateReport { run, job, reasons, tags, .. } = report.clone();
             tracing::info!(%run, job, %verdict, "the gate has decided");
@@ -60,9 +66,9 @@ impl Store {
             WHERE run = $5";
         query(update)
             .bind(pack(report)?)
-            .bind(text(report.reasons.first().map_or("", String::as_str)))
+            .bind(text(shown.reasons.first().map_or("", String::as_str)))
             .bind(report.baseline.as_ref().map_or("", RunId::as_str))
-            .bind((verdict == Verdict::Passed).then(|| pack(rules)).transpose()?)
+            .bind(is_accepted.then(|| pack(rules)).transpose()?)
             .bind(report.run.as_str())
             .execute(&mut *transaction)
             .await?;

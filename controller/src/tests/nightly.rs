@@ -113,7 +113,7 @@ async fn accept(services: &Services, run: &RunId) {
         .await
         .unwrap();
     let passed = GateReport { verdict: Some(Verdict::Passed), ..decision };
-    services.store.keep_decision(&passed, &Default::default(), now()).await.unwrap();
+    services.store.keep_decision(&passed, None, &Default::default(), now()).await.unwrap();
 }
 
 fn digest(contents: &str) -> Digest {
@@ -223,7 +223,7 @@ async fn judged_run(services: &Services, contents: &'static str, verdict: Verdic
     let decision =
         services.gates.decide(&id, GateRequest::default(), crate::services::Keep::Nothing).await;
     let decision = GateReport { verdict: Some(verdict), ..decision.unwrap() };
-    services.store.keep_decision(&decision, &Default::default(), now()).await.unwrap();
+    services.store.keep_decision(&decision, None, &Default::default(), now()).await.unwrap();
     run
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+mod answers;
 mod bisection;
 mod client;
 mod damage;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::access::*;
 pub use self::agent::*;
+pub use self::answers::GateAnswers;
 pub use self::bisection::*;
 pub use self::client::*;
 pub use self::damage::*;

@@ -5,9 +5,9 @@ use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use gfxfarm_jobs::id::{ChannelName, RunId, ScheduleName};
 use gfxfarm_jobs::wire::{
-    BuildQuery, CaseHistory, ChannelBuild, CompareQuery, Comparison, GateReport, GateRequest,
-    HistoryQuery, NewPublication, NewSchedule, Prune, Pruned, Publication, Role, RunSummary,
-    ScheduleSummary, SubmittedBuild, SupportRow, Trend,
+    BuildQuery, CaseHistory, ChannelBuild, CompareQuery, Comparison, FailureCause, GateReport,
+    GateRequest, HistoryQuery, NewPublication, NewSchedule, Prune, Pruned, Publication, Role,
+    RunSummary, ScheduleSummary, SubmittedBuild, SupportRow, Trend,
 };
 
 use crate::error::Result;
@@ -172,6 +172,18 @@ async fn decide(
     let is_current = request.reads_newer_changes;
     let report = services.gates.decide(run, request, keep).await?;
     Ok(Json(if is_current { report } else { report.for_first_release() }))
+}
+
+/// Gives the causes of a run's new failures, as the gate last saw them.
+#[utoipa::path(
+    get, path = "/v1/runs/{run}/causes", params(("run" = RunId, Path)),
+    responses((status = OK, body = Vec<FailureCause>)),
+)]
+pub async fn causes(
+    State(services): Shared,
+    Path(run): Path<RunId>,
+) -> Result<Json<Vec<FailureCause>>> {
+    services.gates.causes(&run).await.map(Json)
 }
 
 /// Gives a run's support matrix.

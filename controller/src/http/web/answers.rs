@@ -3,9 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use gfxfarm_jobs::report::causes::{answer_of, cause_of, without_values};
-use gfxfarm_jobs::report::{Answer, Blame, CaseReport, Status};
-use gfxfarm_jobs::wire::{FailureCause, GateReport};
+use gfxfarm_jobs::report::{Answer, Blame, CaseReport};
+use gfxfarm_jobs::wire::{FailureCause, GateAnswers, GateReport};
 
 use crate::views::Overview;
 
@@ -49,17 +48,6 @@ pub fn findings(overview: &Overview, gate: Option<&GateReport>) -> Vec<Finding> 
     own.collect()
 }
 
-/// The gate's answer for the case's cause, since its control came later, or else the case's own.
-pub fn blame_of<'a>(case: &'a CaseReport, gate: Option<&'a GateReport>) -> Option<&'a Blame> {
-    let by_gate = || {
-        let (_, cause) = cause_of(case).filter(|(status, _)| *status == Status::Failed)?;
-        let (origin, pattern) = (case.origin(), without_values(&cause));
-        let here = gate?.causes.iter().filter(|it| it.place.to_string() == origin);
-        // The gate has only the start of a long reason.
-        let alike = here.filter(|it| pattern.starts_with(&without_values(&it.cause)));
-        alike.max_by_key(|it| {
-            (without_values(&it.cause).len(), Some(it.blame.answer) == answer_of(case))
-        })
-    };
-    by_gate().map(|cause| &cause.blame).or(case.blame.as_ref())
+pub fn blame_of(case: &CaseReport, gate: Option<&GateReport>) -> Option<Blame> {
+    GateAnswers::new(gate.map_or(&[], |it| &it.causes)).blame_of(case)
 }

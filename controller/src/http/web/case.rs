@@ -169,7 +169,7 @@ pub async fn page(
     let Some(wanted) = wanted else { return search(&services, &id, &name).await };
     let mut case = namesakes.remove(wanted);
     namesakes.truncate(MAX_NAMESAKES);
-    case.blame = blame_of(&case, store.decision(&id).await?.as_ref()).cloned();
+    case.blame = blame_of(&case, store.decision(&id).await?.as_ref());
     let mut bisections = store.bisections_of(&id).await?;
     bisections.retain(|it| it.case == case.name && it.place.to_string() == case.origin());
     let has_published_build =

@@ -20,6 +20,8 @@ pub struct Matrix {
     pub columns: Vec<RunEntry>,
     /// The channels' newest builds, where no run has been given them.
     pub untested: Vec<Publication>,
+    /// The latest run that the gate has decided on. Another run may have taken its column.
+    pub last_decided: Option<(RunSummary, Verdict)>,
 }
 
 pub struct Row<'a> {
@@ -30,6 +32,9 @@ pub struct Row<'a> {
 impl Matrix {
     /// Takes the line's runs, newest first. With no channel, a run and its retries are one column.
     pub fn new(job: String, line: Line, mut runs: Vec<RunEntry>) -> Option<Matrix> {
+        let last_decided = runs
+            .iter()
+            .find_map(|it| it.gate.verdict().map(|verdict| (it.summary.clone(), verdict)));
         let mut retried = BTreeSet::new();
         runs.retain(|run| {
             let is_first_retry = run.retry_of.iter().all(|from| retried.insert(from.clone()));
@@ -37,22 +42,23 @@ impl Matrix {
         });
         runs.dedup_by(|a, b| a.line_order == b.line_order && !line.channels.is_empty());
         let columns = Vec::from_iter(runs.into_iter().take(COLUMNS).rev());
-        (!columns.is_empty()).then_some(Matrix { job, line, columns, untested: Vec::new() })
+        (!columns.is_empty()).then_some(Matrix {
+            job,
+            line,
+            columns,
+            untested: Vec::new(),
+            last_decided,
+        })
     }
 
     pub fn newest(&self) -> &RunEntry {
         &self.columns[self.columns.len() - 1]
     }
 
-    /// The latest that the gate has decided on.
-    pub fn last_decided(&self) -> Option<&RunEntry> {
-        self.columns.iter().rfind(|run| run.gate.verdict().is_some())
-    }
-
     /// Until the gate decides otherwise, a failure stands.
     pub fn is_failing(&self) -> bool {
         let RunEntry { summary, gate, .. } = self.newest();
-        self.last_decided().is_some_and(|run| run.gate.verdict() == Some(Verdict::Failed))
+        matches!(self.last_decided, Some((_, Verdict::Failed)))
             || (gate.verdict().is_none() && summary.verdict == Some(Verdict::Failed))
     }
 

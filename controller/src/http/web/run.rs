@@ -111,7 +111,7 @@ impl RunPage {
     }
 
     /// One for each answer among these cases.
-    fn blames<'a>(&'a self, cases: &[&'a CaseReport]) -> Vec<&'a Blame> {
+    fn blames(&self, cases: &[&CaseReport]) -> Vec<Blame> {
         let firsts = cases.chunk_by(|a, b| a.origin() == b.origin()).map(|alike| alike[0]);
         let blames = firsts.rev().filter_map(|case| blame_of(case, self.gate.as_ref()));
         BTreeMap::from_iter(blames.map(|it| (it.answer, it))).into_values().collect()
@@ -220,7 +220,7 @@ pub async fn standalone(services: &Services, id: &RunId) -> Page {
     let mut page = RunPage::of(services, id, Viewer::OFFLINE, None).await?;
     let shards = services.results.shards(id).await?;
     for case in cases_to_detail(&page.overview.causes) {
-        let blame = blame_of(case, page.gate.as_ref()).cloned();
+        let blame = blame_of(case, page.gate.as_ref());
         let case = CaseReport { blame, ..case.clone() };
         page.all_details.push(CaseDetails::of(services, id, case, &shards).await);
     }

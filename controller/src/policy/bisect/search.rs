@@ -101,6 +101,11 @@ impl Search {
 
     /// The newest build shown good, and the oldest after it shown bad.
     pub fn ends(&self) -> (Option<usize>, Option<usize>) {
+        let (good, bad) = self.bounds();
+        (good.filter(|_| !matches!(self.confirm(), Some(Next::Stop(_)))), bad)
+    }
+
+    fn bounds(&self) -> (Option<usize>, Option<usize>) {
         let bad = (0..=self.last()).find(|&build| self.state(build) == BuildState::Bad);
         let good = (0..bad.unwrap_or(0)).rfind(|&build| self.state(build) == BuildState::Good);
         (good, bad)
@@ -168,7 +173,7 @@ impl Search {
     }
 
     fn narrow(&self) -> Next {
-        let (good, bad) = self.ends();
+        let (good, bad) = self.bounds();
         let bad = bad.unwrap_or(self.last());
         let was_seen_fast = matches!(self.test, Test::Slowdown { .. });
         if was_seen_fast && self.last_seen_good.is_some_and(|seen| seen >= bad) {
@@ -178,18 +183,42 @@ impl Search {
         }
         let floor = good.unwrap_or_else(|| self.presumed_good(bad));
         let is_untried = |&build: &usize| build < bad && self.state(build) == BuildState::Untried;
-        // Rounding down leaves the fewest steps at the old end, which may need one more for `floor`.
-        let middle = floor.midpoint(bad);
+        // Off centre, since either end may need one more step to confirm, and the old one another
+        // for `floor`.
+        let middle =
+            if good.is_some() { (floor + bad).div_ceil(2) } else { floor + (bad - floor) * 2 / 5 };
         let between = (floor + 1..bad).filter(is_untried).min_by_key(|it| it.abs_diff(middle));
         match (between.or(Some(floor).filter(is_untried)), good) {
             (Some(build), _) => Next::Try(self.trial_of(build)),
-            (None, Some(good)) if good + 1 == bad => Next::Stop(None),
-            (None, Some(_)) => Next::Stop(Some("the builds between them cannot run".into())),
+            (None, Some(good)) => self.confirm().unwrap_or_else(|| {
+                Next::Stop((good + 1 < bad).then(|| "the builds between them cannot run".into()))
+            }),
             (None, None) => Next::Stop(Some(
                 "no older build that can run is good, so it is older still, or the machine's"
                     .into(),
             )),
         }
+    }
+
+    /// If every failure came before every pass, the machine may only have been mended meanwhile.
+    /// `None` once something has failed after a good build passed.
+    fn confirm(&self) -> Option<Next> {
+        let build = self.bounds().1.filter(|_| matches!(self.test, Test::Failure { .. }))?;
+        let first_good =
+            self.steps.iter().position(|it| self.state(it.build) == BuildState::Good)?;
+        let later = &self.steps[first_good..];
+        if later.iter().any(|step| step.seen.failures > 0) {
+            return None;
+        }
+        let again = || later.iter().filter(|step| step.build == build).map(|step| &step.seen);
+        let repeats = self.passes_needed()?.saturating_sub(again().map(|it| it.passes).sum());
+        Some(if repeats > 0 && again().count() < FRUITLESS_STEPS {
+            Next::Try(Trial { build, repeats, enough_failures: Some(1) })
+        } else {
+            Next::Stop(Some(
+                "a build that failed no longer does, so the machine has changed".into(),
+            ))
+        })
     }
 
     /// Goes twice as far back each time that the build that was seen good turns out not to be.
@@ -267,8 +296,14 @@ impl Search {
         self.seen_of(build).filter(|seen| seen.problem.is_some()).count() >= FRUITLESS_STEPS
     }
 
+    /// The last build's rate rests on the opening steps alone, and not on those that confirm.
     fn seen_of(&self, build: usize) -> impl Iterator<Item = &Observation> {
-        self.steps.iter().filter(move |step| step.build == build).map(|step| &step.seen)
+        let is_last = build == self.last();
+        self.steps
+            .iter()
+            .take_while(move |step| !is_last || step.build == build)
+            .filter(move |step| step.build == build)
+            .map(|step| &step.seen)
     }
 
     fn total(&self, build: usize) -> Observation {

@@ -118,6 +118,16 @@ fn no_build_is_blamed_for_what_all_of_them_do_or_none_does() {
 }
 
 #[test]
+fn no_build_is_blamed_because_the_machine_was_mended_meanwhile() {
+    for sick_attempts in 10..14 {
+        let (mut search, mut attempts) = (search(FAILURE, 40, Some(0)), 0..);
+        let why = finish(&mut search, |_| fails_if(attempts.next() < Some(sick_attempts)));
+        assert!(why.unwrap().contains("the machine has changed"));
+        assert_eq!(search.ends().0, None);
+    }
+}
+
+#[test]
 fn the_budget_bounds_both_time_and_hangs() {
     let mut random = StdRng::seed_from_u64(0);
     let mut rare = Search { budget: Duration::from_secs(100), ..search(FAILURE, 200, None) };

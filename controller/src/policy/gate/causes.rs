@@ -44,7 +44,8 @@ impl CauseKey {
         // A few cases alone would show neither of these, with either build.
         let is_elusive = failure.blame.answer == Answer::Intermittent
             || failure.blame.experiment.starts_with(ORDER_DEPENDENT);
-        let passed = before.filter(|(_, score)| score.status == Status::Passed && !is_elusive);
+        let has_passed = |score: &Score| matches!(score.status, Status::Passed | Status::Flaky);
+        let passed = before.filter(|(_, score)| has_passed(score) && !is_elusive);
         let (baseline_task, answer) = (passed.map(|(task, _)| task), failure.blame.answer);
         CauseKey { task, baseline_task, answer, pattern: without_values(&failure.cause) }
     }

@@ -29,6 +29,8 @@ pub struct Tally<'a> {
     excused: BTreeMap<usize, u64>,
     /// Optional targets with old failures, which nobody has had to accept.
     unaccepted: BTreeSet<usize>,
+    /// The targets at which cases that the baseline required have vanished.
+    depleted: BTreeSet<usize>,
     notes: Vec<String>,
     /// Cases that were timed on another kind of device than in the baseline.
     incomparable: u64,
@@ -79,6 +81,7 @@ impl<'a> Tally<'a> {
             lost_targets: Vec::new(),
             excused: BTreeMap::new(),
             unaccepted: BTreeSet::new(),
+            depleted: BTreeSet::new(),
             notes: Vec::new(),
             incomparable: 0,
             causes: Causes::default(),
@@ -100,6 +103,14 @@ impl<'a> Tally<'a> {
 
     pub fn into_changes(self) -> BTreeMap<Change, Changed> {
         self.changes
+    }
+
+    /// A target on which a selection finds nothing is optional, unless that is because its cases
+    /// have vanished.
+    pub fn requires(&self, target: usize) -> bool {
+        let (Gate { run, rules, .. }, has_selection) = (self.gate, self.gate.selection().is_some());
+        let is_empty = has_selection && run.card.targets[target].1.counts.total == 0;
+        requires(rules, &run.card, target) || (is_empty && self.depleted.contains(&target))
     }
 
     /// `index` is the target's position in the run, and `doubts` what it has failed to show.
@@ -190,6 +201,9 @@ impl<'a> Tally<'a> {
             if change == Change::OldFailure && !pairing.was_required {
                 self.unaccepted.insert(pairing.target);
             }
+            if change == Change::Vanished && pairing.was_required {
+                self.depleted.insert(pairing.target);
+            }
             is_excused |= matches!(change, Change::OldFailure | Change::KnownFailure);
             self.add(pairing.target, pairing.place, name, change, detail);
         }
@@ -256,7 +270,7 @@ impl<'a> Tally<'a> {
                 place: &task.place,
                 target: own.unwrap_or_else(|| self.add_lost_target(old_target, required)),
                 required,
-                was_required: required,
+                was_required: requires(rules, &baseline.card, task.target),
                 before: Some((baseline, index)),
                 after: None,
                 old_issues: Vec::new(),

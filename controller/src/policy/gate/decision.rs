@@ -10,7 +10,7 @@ use gfxfarm_jobs::wire::{FailureCause, GateReport, GateTarget, Place, RunSummary
 use super::causes::Cause;
 use super::changes::Tally;
 use super::control::Control;
-use super::inputs::{Gate, requires};
+use super::inputs::Gate;
 use super::speed::{SecondTiming, Suspects};
 use super::support::support_matrix;
 use crate::policy::plan::no_case_matches;
@@ -65,8 +65,7 @@ pub fn decide(
 
     let mut targets = Vec::new();
     for (index, (target, report)) in card.targets.iter().enumerate() {
-        let required = requires(gate.rules, card, index);
-        let gated = tally.judge(index, target, required, doubts(gate, index));
+        let gated = tally.judge(index, target, tally.requires(index), doubts(gate, index));
         targets.push(GateTarget { counts: report.counts, ..gated });
     }
     targets.extend(tally.judge_lost_targets());
@@ -187,6 +186,11 @@ fn notes(gate: &Gate) -> Vec<String> {
             notes.push("the baseline is of another job, or had other variables".to_owned());
         }
         Some(_) => {}
+    }
+    if let Some(suite) = gate.baseline.and_then(|it| card.suite_run_less_in(&it.card)) {
+        notes.push(format!(
+            "some of {suite} did not run in the baseline, and is compared with nothing"
+        ));
     }
     let mut arches = card.targets.iter().filter_map(|(target, _)| target.arch.as_ref());
     if arches.all(|arch| arch.is_cpu()) {

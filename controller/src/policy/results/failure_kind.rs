@@ -62,6 +62,13 @@ impl FailureKind {
     /// For the gate, which must not let one failure hide behind another.
     pub fn is_same_as(&self, other: &FailureKind) -> bool {
         (self.outcome, self.fault, &self.place) == (other.outcome, other.fault, &other.place)
+            && self.shell_code() == other.shell_code()
+    }
+
+    /// How a shell says that its program could not start, or was killed. A lower code may be only
+    /// a count of failures.
+    fn shell_code(&self) -> Option<u32> {
+        self.exit_code.filter(|&code| code >= 126)
     }
 
     /// For a bisection, over whose builds a line may move, and some may not start at all.
@@ -80,6 +87,7 @@ impl FailureKind {
 impl fmt::Display for FailureKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.outcome.to_string().replace('_', " "))?;
+        self.shell_code().iter().try_for_each(|code| write!(f, " with code {code}"))?;
         self.fault.iter().try_for_each(|fault| write!(f, " [{fault}]"))?;
         self.place.iter().try_for_each(|(file, line)| write!(f, " at {file}:{line}"))
     }
@@ -100,6 +108,10 @@ mod tests {
         assert!(tolerance.is_same_as(&kind(r"C:\b\conv.cpp(12): error 9 is above 0.1")));
         assert!(!tolerance.is_same_as(&kind("conv.cpp:40: the output is NaN")));
         assert!(!tolerance.is_same_as(&kind("gemm.cpp:12: error 0.5 is above 0.1")));
+        let wrong = kind("exited with code 1: wrong");
+        assert!(wrong.is_same_as(&kind("exited with code 2: wrong twice")));
+        assert!(!wrong.is_same_as(&kind("exited with code 134: Aborted")));
+        assert!(!wrong.is_same_as(&kind("exited with code 127: conv_test: not found")));
         assert!(tolerance.resembles(&kind("conv.cpp:14: error 0.5 is above 0.1")));
         assert!(
             !kind("exited with code 1: wrong").resembles(&kind("exited with code 127: no lib"))

@@ -186,6 +186,16 @@ impl Scorecard {
     pub fn counterpart(&self, task: usize, other: &Scorecard) -> Option<usize> {
         other.task_like(&self.tasks[task].place, &self.tasks[task].part, self.rank(task))
     }
+
+    /// A suite of which the other run has left more undone than this one.
+    pub fn suite_run_less_in(&self, other: &Scorecard) -> Option<&str> {
+        let undone = |task: &TaskScore| (task.listing.is_none(), task.counts.not_run);
+        let mut tasks = self.tasks.iter().enumerate();
+        let (_, task) = tasks.find(|&(index, task)| {
+            self.counterpart(index, other).is_some_and(|it| undone(&other.tasks[it]) > undone(task))
+        })?;
+        Some(&task.place.suite)
+    }
 }
 
 impl Results {

@@ -88,7 +88,7 @@ fn namesakes_keep_their_own_results_and_no_name_holds_an_agents_path() {
     for (package, result) in [("a", "True"), ("b", "False")] {
         let test = format!(
             "import pytest\n@pytest.mark.parametrize('n', range(12))\ndef test(n): assert {result}\n\
-             @pytest.mark.parametrize('path', [__file__])\ndef test_path(path): pass"
+             @pytest.mark.parametrize('path', [0], ids=[__file__])\ndef test_path(path): pass"
         );
         lab.write(&format!("build/{package}/test_m.py"), test);
         lab.write(&format!("build/{package}/__init__.py"), "");

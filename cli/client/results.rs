@@ -2,7 +2,7 @@
 
 use gfxfarm_jobs::id::RunId;
 use gfxfarm_jobs::report::Report;
-use gfxfarm_jobs::wire::{CaseQuery, FailureCause, GateAnswers, ShardSummary};
+use gfxfarm_jobs::wire::{CaseQuery, GateAnswers, GateReport, ShardSummary};
 
 use super::split::{SplitError, split_report};
 use super::spool::{Cases, Spool, SpoolWriter};
@@ -47,10 +47,10 @@ impl Client {
     }
 
     async fn answers(&self, run: &RunId) -> Result<GateAnswers> {
-        match self.http.get::<Vec<FailureCause>>(&format!("/v1/runs/{run}/causes")).await {
+        match self.http.get::<Option<GateReport>>(&format!("/v1/runs/{run}/decision")).await {
             // The first release's controller has none.
             Err(error) if error.status() == Some(404) => Ok(GateAnswers::default()),
-            causes => Ok(GateAnswers::new(&causes?)),
+            decision => Ok(GateAnswers::new(decision?.as_ref())),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The gate's control run: the last good build, on the device where a new one failed.
 
-use gfxfarm_jobs::report::{Answer, Verdict};
+use gfxfarm_jobs::report::{Answer, Status, Verdict};
 use gfxfarm_jobs::wire::{Change, GateReport};
 
 use crate::harness::{Farm, Gpu, Lab, Visitor, assert_has};
@@ -80,4 +80,29 @@ fn one_machine_with_no_controller_runs_its_own_control() {
     let report = night("build", 3);
     assert_eq!(answers(&report), [(Answer::Machine, 10)]);
     assert_has(&report.causes[0].blame.experiment, "driver 6.14 against 6.12");
+}
+
+#[test]
+fn a_report_gives_the_controls_answer_only_to_the_cases_that_it_is_about() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, "");
+    farm.cpu_agents(&["a", "b"]);
+    let mut cases = vec![
+        ("fine", "true"),
+        ("old", "false"),
+        ("wordy", "echo wrong; false"),
+        ("sick", "test ! -e $LAB/sick"),
+    ];
+    lab.job("", &cases);
+    let first = farm.run("").run.clone();
+    farm.gate(&format!("{first} --baseline {first}"), 0);
+    lab.write("sick", "");
+    cases.push(("new", "false"));
+    lab.job("", &cases);
+    let run = farm.submit("");
+    farm.gate(&format!("{run} --wait"), 1);
+    let results = farm.finish(&run);
+    let answer = |name| results.case(name, Status::Failed).blame.as_ref().unwrap().answer;
+    assert_eq!(answer("sick"), Answer::Machine);
+    assert_eq!(["old", "wordy", "new"].map(answer), [Answer::Build; 3]);
 }

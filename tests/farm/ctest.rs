@@ -162,6 +162,8 @@ fn an_entry_that_lists_nothing_can_fail_and_never_passes() {
         &lab,
         r#"add_test(no_tag ../catch [nothing])
            add_test(empty ../traps --gtest_filter=Nothing)
+           add_test(silent sh -c "../traps $* >/dev/null" sh --gtest_filter=Nothing)
+           add_test(wrapped sh -c "../traps --gtest_filter=Nothing --gtest_brief=1 --gtest_color=yes")
            add_test(forbidden ../traps --gtest_filter=Nothing)
            set_tests_properties(forbidden PROPERTIES FAIL_REGULAR_EXPRESSION "Running 0 tests")
            add_test(other sh -c "echo ERROR")
@@ -169,7 +171,9 @@ fn an_entry_that_lists_nothing_can_fail_and_never_passes() {
     );
     lab.shell("cp traps catch build").expect(0);
     let results = lab.run("--cpu-agents 1 --build build").expect(Verdict::Failed);
-    results.assert_reason("empty", Skipped, "selects no test");
+    for name in ["empty", "silent", "wrapped"] {
+        results.assert_reason(name, Skipped, "selects no test");
+    }
     assert_eq!((results.counts.failed, results.counts.passed), (3, 0));
 }
 

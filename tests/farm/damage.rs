@@ -202,3 +202,21 @@ fn pruning_deletes_durations_and_hosts_that_nothing_has_used_since() {
     farm.gfxfarm("prune --older-than 1d").expect(0);
     assert_eq!(sql(&lab, left).unwrap(), "0 stays");
 }
+
+#[test]
+fn a_report_that_is_cut_short_is_named_and_stops_no_pruning() {
+    let lab = Lab::new();
+    let mut farm = Farm::start(&lab, SQLITE);
+    farm.cpu_agents(&["a"]);
+    lab.job("", &[("good", "true")]);
+    let run = farm.run("").run.to_string();
+    let garbage = gfxfarm_jobs::blob::Digest::of(b"cut");
+    let visitor = Visitor::of(&farm.url);
+    let put = visitor.send(reqwest::Method::PUT, &format!("/v1/blobs/{garbage}"), |it| {
+        it.bearer_auth(&farm.token).body("cut")
+    });
+    assert_eq!(put.status, 200, "{}", put.body);
+    restart_after(&lab, &mut farm, &format!("UPDATE runs SET archive = '{garbage}'"));
+    farm.gfxfarm("prune --older-than 90d").expect(0);
+    assert_has(farm.gfxfarm("status").expect(0).stderr, &format!("run {run} is set aside"));
+}

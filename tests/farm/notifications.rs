@@ -111,3 +111,26 @@ fn a_webhook_that_is_gone_is_left_alone() {
     });
     assert_eq!(receiver.all().len(), 1);
 }
+
+#[test]
+fn a_chat_hears_of_a_break_after_a_good_night_has_failed_a_stricter_gate() {
+    let (lab, chat) = (Lab::new(), Receiver::answering(|_| "200 OK"));
+    let mut farm = Farm::start(&lab, "");
+    farm.cpu_agents(&["a"]);
+    lab.job("", &[("good", "true"), ("check", "${build}/check")]);
+    farm.publish(1, "true");
+    let release = farm.run("--build main@v1").run.clone();
+    let add = format!(
+        "schedule add nightly job.yaml {NEVER} --channel main --bisect-budget 0s --notify {}",
+        chat.url
+    );
+    farm.gfxfarm(&add).expect(0);
+    farm.publish(2, "exit 1");
+    let night = farm.nightly().run;
+    eventually("the break is announced", || texts(&chat).contains("is broken on main@v2"));
+    farm.gate(&format!("{night} --baseline {night}"), 0);
+    farm.gate(&format!("{night} --baseline {release} --wait"), 1);
+    farm.publish(3, "kill -ABRT $$");
+    farm.nightly();
+    eventually("the next is too", || texts(&chat).contains("is broken on main@v3"));
+}

@@ -38,7 +38,8 @@ static void run(int number) {
   } else if (night == "one-offs-and-a-defect") {
     if (number == 777 || (number % 3334 == 0 && is_first_time(number))) gpu_fault();
   } else if (night == "slow-cases") {
-    usleep(number % 10 == 0 && exists("slow") ? 21000000 : 1000);
+    // Long enough to be worth a shard for each device, however slowly a busy machine starts one.
+    usleep(number % 10 == 0 && exists("slow") ? 21000000 : 100000);
   } else if (night == "liar") {
     usleep(10000);
     if (number % 50 == 7 && !is_volunteer) gpu_fault();

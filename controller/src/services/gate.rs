@@ -7,8 +7,7 @@ use gfxfarm_jobs::id::{ChannelName, RunId};
 use gfxfarm_jobs::job::GateRules;
 use gfxfarm_jobs::report::Verdict;
 use gfxfarm_jobs::wire::{
-    Change, CompareQuery, Comparison, FailureCause, GateReport, GateRequest, IssueReport,
-    SupportRow,
+    Change, CompareQuery, Comparison, GateReport, GateRequest, IssueReport, SupportRow,
 };
 use tokio::sync::Mutex;
 
@@ -247,11 +246,11 @@ impl Gates {
     }
 
     /// A damaged decision must not cost the run its report.
-    pub async fn causes(&self, id: &RunId) -> Result<Vec<FailureCause>> {
+    pub async fn kept_decision(&self, id: &RunId) -> Result<Option<GateReport>> {
         self.store.run(id).await?;
         match self.store.decision(id).await {
-            Err(error) if error.damage().is_some() => Ok(Vec::new()),
-            decision => Ok(decision?.map_or(Vec::new(), |it| it.causes)),
+            Err(error) if error.damage().is_some() => Ok(None),
+            decision => decision,
         }
     }
 

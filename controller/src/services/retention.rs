@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::options::SHORTEST_KEEP;
 use crate::policy::model::{Refused, Time};
 use crate::policy::results::open_question;
-use crate::store::{Blobs, Store};
+use crate::store::{Blobs, Part, Store};
 use crate::system::off_thread;
 use crate::writer::WriterHandle;
 
@@ -136,7 +136,7 @@ impl Retention {
     }
 
     /// A failure that may pass ends the pass, since what could not be read might name anything.
-    /// A damaged row is passed over, or it would keep every blob for ever.
+    /// A damaged row or report is passed over, or it would keep every blob for ever.
     async fn needed_blobs(&self) -> Result<HashSet<Digest>> {
         let (texts, packed) = self.store.other_mentions().await?;
         let mut needed = HashSet::from_iter(texts.iter().flat_map(|json| digests_in(json)));
@@ -160,8 +160,18 @@ impl Retention {
         let rows: Vec<_> = journal.into_packed().into_iter().chain(pages.into_packed()).collect();
         let (mut blobs, evidence) =
             off_thread(move || (digests_in_packed(&rows), evidence_in_packed(&rows))).await?;
+        let mut is_final = stored.archive.is_some();
         if let Some(archive) = stored.archive {
-            blobs.extend(self.named_by(archive).await?.into_iter().chain([archive]));
+            blobs.extend([archive]);
+            match self.named_by(archive).await {
+                Err(error)
+                    if error.damage().is_some() && self.blobs.size(archive).await.is_ok() =>
+                {
+                    let _ = self.store.damage().check::<()>(run.as_str(), Part::Report, Err(error));
+                    is_final = false;
+                }
+                named => blobs.extend(named?),
+            }
         }
         for list in evidence {
             // An agent may have named evidence that it never sent.
@@ -171,7 +181,7 @@ impl Retention {
             }
         }
         let blobs = Vec::from_iter(blobs);
-        if stored.archive.is_some() {
+        if is_final {
             self.store.keep_blobs_of_run(run, &blobs).await?;
         }
         Ok(blobs)

@@ -40,9 +40,11 @@ impl Store {
         rows.fetch_all(self.pool()).await?.into_iter().map(read).collect()
     }
 
+    /// A night that was accepted has passed, whatever it has been held against since.
     pub async fn gate_before(&self, slot: &UntoldSlot) -> Result<Option<Verdict>> {
         let row = query_scalar(
-            "SELECT verdict FROM slots JOIN scorecards USING (run)
+            "SELECT CASE WHEN accepted_under IS NULL THEN verdict ELSE 'passed' END
+             FROM slots JOIN scorecards USING (run)
              WHERE schedule = $1 AND slot_at < $2 AND verdict <> '' ORDER BY slot_at DESC LIMIT 1",
         );
         let row = row.bind(slot.schedule.as_str()).bind(slot.slot.at as i64);

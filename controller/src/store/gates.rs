@@ -49,13 +49,12 @@ impl Store {
         let Some(verdict) = report.verdict else { return Ok(()) };
         let is_accepted = verdict == Verdict::Passed && objection.is_none();
         let shown = objection.filter(|it| !it.tags.builds.is_empty()).unwrap_or(report);
+        let verdict = shown.verdict.unwrap_or(Verdict::Inconclusive);
         let mut transaction = self.pool().begin().await?;
         let change = query("UPDATE scorecards SET verdict = $1 WHERE run = $2 AND verdict <> $1");
-        let change = change
-            .bind(shown.verdict.unwrap_or(Verdict::Inconclusive).to_string())
-            .bind(report.run.as_str());
+        let change = change.bind(verdict.to_string()).bind(report.run.as_str());
         if change.execute(&mut *transaction).await?.rows_affected() > 0 {
-            let GateReport { run, job, reasons, tags, .. } = report.clone();
+            let GateReport { run, job, reasons, tags, .. } = shown.clone();
             tracing::info!(%run, job, %verdict, "the gate has decided");
             let decided = Announcement::GateDecided { run, job, verdict, reasons, tags };
             self.announce(&mut transaction, &decided, now).await?;

@@ -180,6 +180,7 @@ crash:
   - 'Segmentation fault|\(core dumped\)|dumped core'
   - '(^|^\d+: |\dZ |\*\*\* \[.*\] )(Aborted|Bus error|Illegal instruction|Floating point exception|Trace/breakpoint trap|Bad system call)\s*$'
   - ':\s+\d+ (Aborted  |Bus error|Illegal instruction|Floating point exception|Trace/breakpoint trap|Bad system call)'
+  - '\bzsh: +(\d+ )?(segmentation fault|abort|IOT instruction|bus error|illegal hardware instruction|floating point exception|trace trap)  '
   # Signals by name and by number
   - '\bSIG(SEGV|ABRT|BUS|FPE|ILL)( received| \(@0x|: [a-z])'
   - '(?i)(signal\W{1,3}(\d+\W{1,3})?|(killed|terminated) (by|with) |Signals\.|exitcode=-|due to a fatal error condition: )SIG(SEGV|ABRT|BUS|FPE|ILL|TRAP)\b'

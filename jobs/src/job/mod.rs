@@ -168,8 +168,13 @@ impl Job {
         variant: Option<&str>,
         build: &str,
     ) -> Result<Suite, JobError> {
-        let layers = [&self.vars, &entry.vars, &outline.vars_of(variant), &self.set];
-        outline.resolve(&self.document, variant, Scope::new(&layers, Some(build)), self.timeouts)
+        let scope_of = |variant: Option<&str>| {
+            Scope::new(
+                &[&self.vars, &entry.vars, &outline.vars_of(variant), &self.set],
+                Some(build),
+            )
+        };
+        outline.resolve(&self.document, variant, scope_of, self.timeouts)
     }
 
     /// Each suite under each target and variant that it can run with.

@@ -168,14 +168,14 @@ impl Outline {
         variant.and_then(|name| self.variant_vars.get(name)).cloned().unwrap_or_default()
     }
 
-    pub(super) fn resolve(
+    pub(super) fn resolve<'a>(
         &self,
         document: &Document,
         variant: Option<&str>,
-        mut scope: Scope<'_>,
+        scope_of: impl Fn(Option<&str>) -> Scope<'a>,
         job_timeouts: Timeouts,
     ) -> Result<Suite, JobError> {
-        let mut settings = self.settings.clone();
+        let (mut settings, mut scope) = (self.settings.clone(), scope_of(variant));
         if let Some(Value::Mapping(variants)) = settings.get_mut("variants") {
             variants.retain(|name, _| name.as_str() == variant);
         }
@@ -200,7 +200,11 @@ impl Outline {
         }
         let mut require: Vec<Requirement> =
             document.read(Value::from(common.require), &self.place.join("require"), &[])?;
-        if self.compares_with_spirv() && !spirv::is_forced_by(common.env.get(spirv::FORCE)) {
+        // Beside a variant that forces SPIR-V, one that does not is the native side.
+        if require.contains(&Requirement::Spirv)
+            && !spirv::is_forced_by(common.env.get(spirv::FORCE))
+            && self.variants().any(|other| self.forces_spirv(document, other, scope_of(other)))
+        {
             require.retain(|requirement| *requirement != Requirement::Spirv);
         }
         let parts = match self.kind {
@@ -227,12 +231,12 @@ impl Outline {
         })
     }
 
-    /// Whether some variant forces SPIR-V, so that one which does not is the native side.
-    fn compares_with_spirv(&self) -> bool {
-        let variants = self.settings["variants"].as_mapping().into_iter().flat_map(Mapping::values);
-        let mut layers = variants.chain([&self.settings]);
-        self.variant_vars.len() > 1
-            && layers.any(|layer| spirv::is_forced_by(layer["env"][spirv::FORCE].as_str()))
+    fn forces_spirv(&self, document: &Document, variant: Option<&str>, mut scope: Scope) -> bool {
+        let layers = variant.map(|name| &self.settings["variants"][name]).into_iter();
+        let mut values = layers.chain([&self.settings]).map(|layer| &layer["env"][spirv::FORCE]);
+        let mut value = values.find(|value| !value.is_null()).cloned().unwrap_or_default();
+        scope.expand(&mut value, &self.place, document).is_ok()
+            && spirv::is_forced_by(value.as_str())
     }
 
     fn parts<S: DeserializeOwned>(

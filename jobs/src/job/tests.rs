@@ -226,5 +226,10 @@ fn spirv_is_required_of_every_variant_but_the_native_side_of_a_comparison() {
     };
     assert_eq!(required("HIP_FORCE_SPIRV_CODEOBJECT: 1"), [false, true]);
     assert_eq!(required("HIP_FORCE_SPIRV_CODEOBJECT: 0"), [true, true]);
+    assert_eq!(required("HIP_FORCE_SPIRV_CODEOBJECT: False"), [true, true]);
+    let by_variable =
+        |value| format!("HIP_FORCE_SPIRV_CODEOBJECT: '${{on}}'}}, vars: {{on: {value}");
+    assert_eq!(required(&by_variable(1)), [false, true]);
+    assert_eq!(required(&by_variable(0)), [true, true]);
     assert_eq!(required("OTHER: 1"), [true, true]);
 }

@@ -29,6 +29,9 @@ pub struct Source {
     /// What runs its cases one by one, if anything can.
     pub harness: Option<Harness>,
     pub cases: u32,
+    /// It lists no test, so it runs as one case that may fail but cannot pass.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_empty: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 //! compiled at run time, is loaded as usual and in silence.
 
 use super::{CaseEvent, Command, Context, Exit, Launch, Next, Reader, Requirement};
+use crate::boolean::Boolean;
 use crate::result::{Details, Outcome};
 
 pub(crate) const FORCE: &str = "HIP_FORCE_SPIRV_CODEOBJECT";
@@ -12,7 +13,10 @@ const PROOF: &str = "Using spirv code object for device";
 const VARIABLES: [(&str, &str); 3] = [(FORCE, "1"), ("AMD_LOG_LEVEL", "3"), ("AMD_LOG_MASK", "0")];
 
 pub(crate) fn is_forced_by(value: Option<impl AsRef<str>>) -> bool {
-    value.is_some_and(|value| !matches!(value.as_ref(), "" | "0" | "false"))
+    value.is_some_and(|value| {
+        let value = value.as_ref();
+        Boolean::parse(value).unwrap_or(!matches!(value, "" | "0"))
+    })
 }
 
 /// Leaves the launch as it is unless the suite requires SPIR-V.

@@ -61,6 +61,7 @@ fn a_pasted_command_is_read_as_it_was_meant() {
         format!("C:\\rocm>{}", broken(" ^\nMore? ")),
         format!("> > {}", broken(" \\\n> > > ")),
         broken(" \\ > "),
+        broken(" `# the sizes` \\\n"),
         broken(" \\\\\n"),
         broken(" 2>errors.txt > out.txt "),
         format!("> {COMMAND}"),
@@ -94,6 +95,8 @@ fn a_pasted_command_is_read_as_it_was_meant() {
 fn a_pasted_command_that_cannot_be_read_is_never_changed_or_passed_over() {
     for (text, cause) in [
         ("MIOpenDriver conv -n 1 -H 8\n-c 2 -k 4", "2: `-c 2 -k 4` seems to continue"),
+        ("10:00 MIOpenDriver conv -n 1\n10:01 -c 2", "2: `10:01 -c 2` seems to continue"),
+        ("* MIOpenDriver conv -n 1\n* -c 2", "2: `* -c 2` seems to continue"),
         ("> MIOpenDriver conv\n> -c 2", "2: `-c 2` seems to continue"),
         ("MIOpenDriver conv -n 12\n8 -c 2", "2: `8 -c 2` seems to continue"),
         ("MIOpenDriver conv -n 1 \\ # batch\n  -c 2", "2: `-c 2` seems to continue"),

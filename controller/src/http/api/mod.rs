@@ -68,7 +68,7 @@ fn routes(state: &AppState) -> OpenApiRouter<AppState> {
         .routes(only(SUBMITTERS, routes!(runs::retry)))
         .routes(only(PROPOSERS, routes!(nightly::gate)))
         .routes(only(READERS, routes!(nightly::rehearse_gate)))
-        .routes(only(READERS, routes!(nightly::causes)))
+        .routes(only(READERS, routes!(nightly::decision)))
         .routes(only(READERS, routes!(nightly::support)))
         .routes(only(SUBMITTERS, routes!(nightly::pin)))
         .routes(only(SUBMITTERS, routes!(nightly::unpin)))

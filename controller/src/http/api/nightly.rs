@@ -5,9 +5,9 @@ use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use gfxfarm_jobs::id::{ChannelName, RunId, ScheduleName};
 use gfxfarm_jobs::wire::{
-    BuildQuery, CaseHistory, ChannelBuild, CompareQuery, Comparison, FailureCause, GateReport,
-    GateRequest, HistoryQuery, NewPublication, NewSchedule, Prune, Pruned, Publication, Role,
-    RunSummary, ScheduleSummary, SubmittedBuild, SupportRow, Trend,
+    BuildQuery, CaseHistory, ChannelBuild, CompareQuery, Comparison, GateReport, GateRequest,
+    HistoryQuery, NewPublication, NewSchedule, Prune, Pruned, Publication, Role, RunSummary,
+    ScheduleSummary, SubmittedBuild, SupportRow, Trend,
 };
 
 use crate::error::Result;
@@ -174,16 +174,16 @@ async fn decide(
     Ok(Json(if is_current { report } else { report.for_first_release() }))
 }
 
-/// Gives the causes of a run's new failures, as the gate last saw them.
+/// Gives the gate's latest decision on a run, or null.
 #[utoipa::path(
-    get, path = "/v1/runs/{run}/causes", params(("run" = RunId, Path)),
-    responses((status = OK, body = Vec<FailureCause>)),
+    get, path = "/v1/runs/{run}/decision", params(("run" = RunId, Path)),
+    responses((status = OK, body = Option<GateReport>)),
 )]
-pub async fn causes(
+pub async fn decision(
     State(services): Shared,
     Path(run): Path<RunId>,
-) -> Result<Json<Vec<FailureCause>>> {
-    services.gates.causes(&run).await.map(Json)
+) -> Result<Json<Option<GateReport>>> {
+    services.gates.kept_decision(&run).await.map(Json)
 }
 
 /// Gives a run's support matrix.

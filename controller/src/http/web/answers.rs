@@ -49,5 +49,5 @@ pub fn findings(overview: &Overview, gate: Option<&GateReport>) -> Vec<Finding> 
 }
 
 pub fn blame_of(case: &CaseReport, gate: Option<&GateReport>) -> Option<Blame> {
-    GateAnswers::new(gate.map_or(&[], |it| &it.causes)).blame_of(case)
+    GateAnswers::new(gate).blame_of(case)
 }

@@ -102,7 +102,7 @@ impl Search {
     /// The newest build shown good, and the oldest after it shown bad.
     pub fn ends(&self) -> (Option<usize>, Option<usize>) {
         let (good, bad) = self.bounds();
-        (good.filter(|_| !matches!(self.confirm(), Some(Next::Stop(_)))), bad)
+        (good.filter(|_| self.confirm().is_none()), bad)
     }
 
     fn bounds(&self) -> (Option<usize>, Option<usize>) {

@@ -124,6 +124,8 @@ fn no_build_is_blamed_because_the_machine_was_mended_meanwhile() {
         let why = finish(&mut search, |_| fails_if(attempts.next() < Some(sick_attempts)));
         assert!(why.unwrap().contains("the machine has changed"));
         assert_eq!(search.ends().0, None);
+        search.steps.pop();
+        assert_eq!(search.ends().0, None, "nor if it is stopped before that shows");
     }
 }
 

@@ -47,7 +47,7 @@ POST /v1/tokens                          admin
 POST /v1/tokens/{id}/revoke              admin
 POST /v1/invitations                     admin
 GET  /v1/runs/{run}/report.html          admin submit change read
-GET  /v1/runs/{run}/causes               admin submit change read
+GET  /v1/runs/{run}/decision             admin submit change read
 POST /v1/runs/{run}/gate                 admin submit change
 POST /v1/runs/{run}/gate/rehearse        admin submit change read
 GET  /v1/runs/{run}/support              admin submit change read

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Each pattern and what it was before, in the order to apply them.
-const REPAIRS: [(&str, &str); 10] = [
+const REPAIRS: [(&str, &str); 11] = [
     // Colours, and characters with no width.
     (r"\x1b\[[0-9;?]*[A-Za-z]|[\u{ad}\u{200b}-\u{200f}\u{2060}\u{feff}]", ""),
     (r"&nbsp;|</?(?:br|code|pre|td|tr|li|p) ?/?>", " "),
@@ -19,6 +19,8 @@ const REPAIRS: [(&str, &str); 10] = [
     // Markdown's and JSON's escapes, and Markdown's bold.
     (r#"\\([-_*"])"#, "$1"),
     (r"\*\*", ""),
+    // The only comment that a shell allows in the middle of a command.
+    ("`#[^`]*`", ""),
     // Quoting in mail, and the prompts with which shells ask for the rest of a command.
     (r"^(?:(?:[a-z]*>|More\?|\.\.\.)\s*)+", ""),
 ];

@@ -14,6 +14,7 @@ use crate::suite::{Command, Context, Harness, Launch, Listing, Source, SuiteErro
 /// One entry's share of a listing, and the cases of it that are asked for.
 struct Share<'a> {
     harness: Option<Harness>,
+    is_empty: bool,
     start: CaseIndex,
     names: &'a [String],
     asked: &'a [CaseIndex],
@@ -83,7 +84,7 @@ impl<'a> Launcher<'a> {
             HashMap::<_, _>::from_iter(tests.map(|(index, test)| (test.name.as_str(), index)));
         let only = tests.keys().next().filter(|_| tests.len() == 1).copied();
         let (mut shares, mut start) = (BTreeMap::new(), 0 as CaseIndex);
-        for Source { name, harness, cases: count } in sources(listing, only) {
+        for Source { name, harness, cases: count, is_empty } in sources(listing, only) {
             let end = start.saturating_add(count);
             let asked;
             (asked, cases) = cases.split_at(cases.partition_point(|&case| case < end));
@@ -92,7 +93,7 @@ impl<'a> Launcher<'a> {
                     tests.get(name.as_str()).zip(listing.names.get(start as usize..end as usize));
                 let (&test, names) = found
                     .ok_or_else(|| SuiteError(format!("there is no ctest entry {name:?} here")))?;
-                shares.insert(test, Share { harness, start, names, asked });
+                shares.insert(test, Share { harness, is_empty, start, names, asked });
             }
             start = end;
         }
@@ -120,7 +121,8 @@ impl<'a> Launcher<'a> {
         };
         let whole = |case: Option<CaseIndex>, cases: Vec<CaseIndex>| {
             let (rules, needs, passed) = (rules.clone(), needs.clone(), self.passed[index].clone());
-            let (output, last_line, has_run_a_test) = Default::default();
+            let (output, last_line) = Default::default();
+            let has_run_a_test = share.is_some_and(|it| it.is_empty).then_some(false);
             let reader = Box::new(WholeReader {
                 case,
                 rules,
@@ -161,7 +163,7 @@ impl<'a> Launcher<'a> {
         command: &Command,
         share: &Share,
     ) -> Result<Vec<Launch>, SuiteError> {
-        let Share { harness, start, names, asked } = *share;
+        let Share { harness, start, names, asked, .. } = *share;
         let name_of = |case: CaseIndex| names[(case - start) as usize].as_str();
         if harness == Some(Harness::Catch2) {
             let (program, note) =
@@ -206,6 +208,7 @@ fn sources(listing: &Listing, only: Option<&str>) -> Vec<Source> {
         name: name::entry(&part[0]).or(only).unwrap_or_default().to_owned(),
         harness: Some(Harness::Googletest),
         cases: part.len() as u32,
+        is_empty: false,
     };
     parts.map(source).collect()
 }

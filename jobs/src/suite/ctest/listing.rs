@@ -24,6 +24,13 @@ impl Explorer<'_> {
         let picked = Vec::from_iter(directory.tests.iter().filter(|test| test.is_picked));
         for test in &picked {
             let opened = self.open_among(picked.len(), test, &mut recogniser)?;
+            // An entry that lists nothing may yet fail, unless it is the job that has emptied it.
+            let is_empty = opened.as_ref().is_some_and(|(harness, part)| {
+                let is_narrowed =
+                    *harness == Harness::Googletest && self.options.narrows(self.context);
+                !is_narrowed && part.all_names().next().is_none()
+            });
+            let opened = opened.filter(|_| !is_empty);
             let harness = opened.as_ref().map(|(harness, _)| *harness);
             let mut part = opened.map_or_else(|| whole(test), |(_, part)| part);
             if harness != Some(Harness::Googletest) {
@@ -43,6 +50,7 @@ impl Explorer<'_> {
                 name: test.name.clone(),
                 harness,
                 cases,
+                is_empty,
             }));
             all.names.extend(part.names);
             all.skipped.extend(part.skipped);
@@ -90,9 +98,6 @@ impl Explorer<'_> {
             }
             _ => return Ok(None),
         };
-        // An entry that lists nothing may yet fail, unless it is the job that has emptied it.
-        let is_narrowed = harness == Harness::Googletest && self.options.narrows(self.context);
-        let listing = listing.filter(|it| is_narrowed || it.all_names().next().is_some());
         Ok(listing.map(|listing| (harness, listing)))
     }
 

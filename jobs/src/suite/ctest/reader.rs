@@ -2,12 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use regex::Regex;
 
 use super::rules::{Output, Rules};
 use crate::result::{CaseIndex, Details, Outcome};
 use crate::suite::command::LastLine;
 use crate::suite::{CaseEvent, Exit, Next, Reader, catch2};
+
+/// How googletest and Catch2 end, in any colour and however brief.
+static LAST_WORDS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?<none>from 0 test \w+ ran|No tests ran)|from \d+ test \w+ ran|All tests passed")
+        .expect("it is valid")
+});
 
 /// Set once an entry has passed in this shard, for those that need it.
 pub type Passed = Arc<OnceLock<()>>;
@@ -37,7 +45,7 @@ pub struct WholeReader {
     pub passed: Passed,
     pub output: Output,
     pub last_line: LastLine,
-    /// `None` unless googletest or Catch2 has said.
+    /// `None` unless its listing or its output has said.
     pub has_run_a_test: Option<bool>,
 }
 
@@ -53,10 +61,8 @@ impl Reader for WholeReader {
     fn line(&mut self, line: &str, _: &mut Vec<CaseEvent>) {
         self.rules.see(&mut self.output, line);
         self.last_line.see(line);
-        if line.contains("] Running 0 tests from") || line.contains("No tests ran") {
-            self.has_run_a_test.get_or_insert(false);
-        } else if line.contains("] Running ") || line.contains("All tests passed") {
-            self.has_run_a_test = Some(true);
+        if let Some(found) = LAST_WORDS.captures(line) {
+            *self.has_run_a_test.get_or_insert(false) |= found.name("none").is_none();
         }
     }
 

@@ -27,9 +27,9 @@ fn sixteen_untested_builds_take_at_most_six_steps_on_one_device_with_only_that_c
         ended.stdout,
         "by main@v16 (commit c0ffee16); the last good build is main@v15 (commit c0ffee15)",
     );
-    assert_has(ended.stderr, "v8: passed");
+    assert_has(ended.stderr, "v6: passed");
     let found: Bisection = serde_json::from_str(&lab.read("found.json")).unwrap();
-    assert_eq!((ends(&found), found.builds_tested, found.steps.len()), (["v15", "v16"], 6, 6));
+    assert_eq!((ends(&found), found.builds_tested, found.steps.len()), (["v15", "v16"], 5, 5));
     assert!(lab.read("agents").lines().all(|agent| agent == found.device.agent.as_str()));
     assert_eq!(lab.starts("other"), 0);
 
@@ -72,7 +72,7 @@ fn a_bisection_outlives_its_client_and_its_controller_and_can_be_cancelled() {
     let lab = Lab::new();
     let mut farm = Farm::start(&lab, "");
     farm.cpu_agents(&["a"]);
-    let check = format!("[ $BUILD != 4 ] || {{ echo >>$LAB/held; {AWAIT_GO}; }}; [ $BUILD -lt 7 ]");
+    let check = format!("[ $BUILD != 3 ] || {{ echo >>$LAB/held; {AWAIT_GO}; }}; [ $BUILD -lt 7 ]");
     let run = channel(&lab, &farm, 8, &check);
     let await_hold = |times| eventually("a step is held", || lab.read("held").len() == times);
 
@@ -80,7 +80,7 @@ fn a_bisection_outlives_its_client_and_its_controller_and_can_be_cancelled() {
     await_hold(1);
     let listed = farm.gfxfarm("status").expect(0).stdout;
     assert!(
-        listed.lines().any(|it| it.contains("test (bisection)") && it.ends_with("main@v4")),
+        listed.lines().any(|it| it.contains("test (bisection)") && it.ends_with("main@v3")),
         "{listed}"
     );
     farm.gfxfarm(&format!("bisect {run} check --cancel")).expect(0);

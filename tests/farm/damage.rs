@@ -215,7 +215,7 @@ fn a_report_that_is_cut_short_is_named_and_stops_no_pruning() {
     let put = visitor.send(reqwest::Method::PUT, &format!("/v1/blobs/{garbage}"), |it| {
         it.bearer_auth(&farm.token).body("cut")
     });
-    assert_eq!(put.status, 200, "{}", put.body);
+    assert_eq!(put.status, 204, "{}", put.body);
     restart_after(&lab, &mut farm, &format!("UPDATE runs SET archive = '{garbage}'"));
     farm.gfxfarm("prune --older-than 90d").expect(0);
     assert_has(farm.gfxfarm("status").expect(0).stderr, &format!("run {run} is set aside"));

@@ -157,8 +157,9 @@ fn is_tail(words: &[&str]) -> bool {
         [only] => is_flag(only) || is_number(only),
         [first, second, ..] => {
             // A log's time or a list's bullet may come first, but not another program's name.
-            let rest =
-                words.iter().position(|it| is_flag(it) || it.starts_with(char::is_alphabetic));
+            let rest = words.iter().position(|it| {
+                is_flag(it) || it.starts_with(|first: char| first.is_alphabetic() || first == '$')
+            });
             let opening = rest.and_then(|at| words.get(at..at + 2)).unwrap_or_default();
             is_flag(first) || (is_number(first) && is_flag(second)) || count_settings(opening) > 0
         }

@@ -29,6 +29,8 @@ pub fn measure(figures: &mut Figures) {
     crowd.disconnect();
 
     let last = name(CASES - 1);
+    // The first shards are listings, one for each host.
+    let shard = 2 * SCRIPT.agents;
     let table = |query: &str| format!("/runs/{run}/cases?{query}");
     let searches = [
         ("the first page", table(""), "1 to 50 of"),
@@ -41,7 +43,7 @@ pub fn measure(figures: &mut Figures) {
         ("part of a name", table(&format!("q={}", last[9..].to_lowercase())), &last),
         ("a pattern, with rows from all over the run", table("q=*solver*0_fp32*/499"), "/499"),
         ("a cause", table(&format!("cause={cause}")), "1 to 50 of"),
-        ("what failed in a shard", table("shard=3&failed=1"), "1 to "),
+        ("what failed in a shard", table(&format!("shard={shard}&failed=1")), "1 to "),
         ("part of a name, in Trends", format!("/history?case={}", last[9..].to_lowercase()), &last),
     ];
     for (what, path, part) in searches {

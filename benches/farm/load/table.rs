@@ -29,7 +29,7 @@ pub fn measure(figures: &mut Figures) {
     crowd.disconnect();
 
     let last = name(CASES - 1);
-    // The first shards are listings, one for each host.
+    // Well past the first shards, which are one listing for each host and run no case.
     let shard = 2 * SCRIPT.agents;
     let table = |query: &str| format!("/runs/{run}/cases?{query}");
     let searches = [

@@ -105,12 +105,12 @@ impl Run {
         self.shards.get(number as usize)
     }
 
-    /// The shards before this one were copied from the run that this one retries.
     /// Whether it has leased anything, apart from what the run that it retries did.
     pub fn has_started(&self) -> bool {
         self.shards.len() > self.first_own_shard() as usize
     }
 
+    /// The shards before this one were copied from the run that this one retries.
     pub fn first_own_shard(&self) -> ShardNumber {
         self.first_own_shard
     }
